@@ -1,0 +1,4 @@
+from jetson_kit.cli.main import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""From a launch to text that other tools run."""

@@ -1,0 +1,1 @@
+"""Jobs that put steps in order and report them as events."""

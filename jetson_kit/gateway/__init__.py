@@ -1,0 +1,1 @@
+"""The public port: an OpenAI API in front of the engine."""

@@ -1,0 +1,1 @@
+"""This machine: board files, Docker, processes and stored state."""

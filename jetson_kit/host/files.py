@@ -1,0 +1,62 @@
+"""Stored files that are whole or absent, even after a power cut."""
+
+import json
+import os
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+from jetson_kit.errors import HostError
+from jetson_kit.events import Caution, Emit, ignore
+
+Record = TypeVar("Record")
+
+
+def write_atomically(path: Path, content: str | bytes, *, mode: int = 0o644) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            file.write(content.encode() if isinstance(content, str) else content)
+            file.flush()
+            os.fchmod(descriptor, mode)
+            os.fsync(descriptor)
+        os.replace(draft, path)
+    except BaseException:
+        Path(draft).unlink(missing_ok=True)
+        raise
+
+
+def write_record(path: Path, record: Any, *, version: int = 1, mode: int = 0o644) -> None:
+    """Store a dataclass as JSON, beside the version of its format."""
+    from pydantic import TypeAdapter
+
+    fields = TypeAdapter(type(record)).dump_python(record, mode="json")
+    write_atomically(path, json.dumps({"version": version, **fields}, indent=2) + "\n", mode=mode)
+
+
+def read_record(
+    path: Path, shape: type[Record], *, version: int = 1, emit: Emit = ignore
+) -> Record | None:
+    """The stored dataclass, or None. A damaged file is set aside; a newer one is left alone."""
+    try:
+        raw = path.read_bytes()
+    except FileNotFoundError:
+        return None
+    from pydantic import TypeAdapter
+
+    try:
+        fields = json.loads(raw)
+        if fields.pop("version") > version:
+            raise HostError(
+                f"{path} was written by a newer jetson-cosmos.",
+                next_step="upgrade jetson-cosmos, or remove that file",
+            )
+        return TypeAdapter(shape).validate_python(fields)
+    except (ValueError, KeyError, TypeError, AttributeError):
+        aside = path.with_name(f"{path.name}.damaged")
+        with suppress(OSError):
+            path.replace(aside)
+        emit(Caution(f"{path} was damaged and is set aside as {aside.name}."))
+        return None

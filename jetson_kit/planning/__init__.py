@@ -1,0 +1,1 @@
+"""Pure decisions: detect, budget, diagnose, recover."""

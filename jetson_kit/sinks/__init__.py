@@ -1,0 +1,1 @@
+"""Where looks and alerts are delivered."""

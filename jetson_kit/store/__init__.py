@@ -1,0 +1,1 @@
+"""Checkpoints: downloading, verifying and keeping them."""

@@ -1,0 +1,29 @@
+"""Sizes in bytes, as people write and read them."""
+
+import re
+
+from jetson_kit.errors import UsageError
+
+KIB = 1024
+MIB = 1024 * KIB
+GIB = 1024 * MIB
+
+_SIZE = re.compile(r"(\d+\.?\d*|\.\d+) *([KMGT])(?:i?B?)", re.IGNORECASE)
+
+
+def parse_size(text: str) -> int:
+    """Read `2G`, `1.5 GiB` or `512M`. Every unit is binary, and a bare number is ambiguous."""
+    if text.strip() == "0":
+        return 0
+    match = _SIZE.fullmatch(text.strip())
+    if not match:
+        raise UsageError(f"{text!r} is not a size.", next_step="give a unit, as in 2G or 512M")
+    return int(float(match[1]) * KIB ** ("KMGT".index(match[2].upper()) + 1))
+
+
+def format_size(size: float) -> str:
+    if abs(size) >= GIB / 2:
+        return f"{size / GIB:.1f} GiB"
+    if abs(size) >= MIB:
+        return f"{size / MIB:.0f} MiB"
+    return f"{size / KIB:.0f} KiB"
