@@ -1,0 +1,49 @@
+"""Rules for every test. The shared fixtures are in tests/testbed."""
+
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.testbed.cli import is_private
+
+pytest_plugins = [
+    "tests.testbed.fixtures",
+]
+
+settings.register_profile(
+    "repeatable",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    # Every test has a function-scoped home, and slowness on a loaded machine is no failure.
+    suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
+)
+settings.load_profile("repeatable")
+
+
+def pytest_configure():
+    # Before collection: ngcsdk reads its variables once, at import.
+    for variable in list(filter(is_private, os.environ)):
+        del os.environ[variable]
+
+
+@pytest.fixture(autouse=True)
+def own_home(tmp_path_factory):
+    """Keeps code that runs inside the test process off the user's own files and Docker."""
+    folder = tmp_path_factory.mktemp("home")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("JETSON_COSMOS_HOME", str(folder))
+        patch.setenv("DOCKER_HOST", f"unix://{folder}/no-docker.sock")
+        yield folder
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    in_ci = os.environ.get("CI", "").lower() in ("true", "1")
+    expected_failure = hasattr(report, "wasxfail")
+    if in_ci and report.skipped and not expected_failure and item.get_closest_marker("stack"):
+        report.outcome = "failed"
+        report.longrepr = f"CI must run every stack test. {report.longrepr[2]}"
+    return report

@@ -1,0 +1,89 @@
+"""Bare vLLM in a container, with nothing of the kit in front of it."""
+
+import json
+import tempfile
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import httpx
+
+from tests.testbed.dockerd import Dockerd
+from tests.testbed.support import answers, free_port, wait_until
+
+SMOLVLM_FLAGS = [
+    *("--max-model-len", "2048", "--max-num-seqs", "4", "--enforce-eager"),
+    *("--mm-processor-cache-gb", "0"),
+]
+SMOLVLM_OVERLAYS = {"preprocessor_config.json": {"size": {"longest_edge": 1024}}}
+NANO_FLAGS = [
+    *("--max-model-len", "2048", "--max-num-batched-tokens", "2048", "--max-num-seqs", "1"),
+    *("--enforce-eager", "--enable-chunked-prefill", "--mm-processor-cache-gb", "0"),
+    *("--limit-mm-per-prompt", '{"image":1,"video":1}'),
+    *("--media-io-kwargs", '{"video":{"num_frames":-1}}'),
+]
+NANO_OVERLAYS = {
+    "preprocessor_config.json": {"size": {"longest_edge": 307200}},
+    "video_preprocessor_config.json": {"size": {"longest_edge": 614400}},
+}
+
+
+@dataclass(frozen=True)
+class Engine:
+    url: str
+    model: str
+    max_model_len: int
+    model_dir: Path
+    container: object = None
+
+    def logs(self):
+        return self.container.logs().decode(errors="replace")
+
+
+def _merged(original, changes):
+    if not (isinstance(original, dict) and isinstance(changes, dict)):
+        return changes
+    return original | {key: _merged(original.get(key), value) for key, value in changes.items()}
+
+
+@contextmanager
+def real_vllm(image, model_dir, flags=(), overlays=None, name="test-model", **container_options):
+    """Serve a model folder on the shared Docker engine, and give an Engine once it is healthy.
+
+    `overlays` maps the name of a JSON file of the model to the keys to change in a mounted copy.
+    """
+    port = free_port()
+    url = f"http://127.0.0.1:{port}"
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        closing(Dockerd.shared().start().client()) as client,
+    ):
+        volumes = [f"{model_dir}:/model:ro"]
+        for file, changes in (overlays or {}).items():
+            original = json.loads(Path(model_dir, file).read_text())
+            Path(scratch, file).write_text(json.dumps(_merged(original, changes)))
+            volumes.append(f"{scratch}/{file}:/model/{file}:ro")
+        address = ["--host", "127.0.0.1", "--port", str(port)]
+        container = client.containers.create(
+            image,
+            ["serve", "/model", *address, "--served-model-name", name, *flags],
+            entrypoint="vllm",
+            network_mode="host",
+            shm_size="1g",
+            volumes=volumes,
+            **container_options,
+        )
+
+        def healthy():
+            container.reload()
+            if container.status != "running":
+                raise RuntimeError(f"vLLM ended:\n{container.logs(tail=150).decode()}")
+            return answers(f"{url}/health")
+
+        try:
+            container.start()
+            wait_until(healthy, 600, "vLLM to start")
+            served = httpx.get(f"{url}/v1/models", trust_env=False, timeout=60).json()["data"][0]
+            yield Engine(url, served["id"], served["max_model_len"], Path(model_dir), container)
+        finally:
+            container.remove(force=True)

@@ -1,0 +1,86 @@
+"""The shared fixtures. Each builds what it needs on first use, or skips with a reason."""
+
+import subprocess
+from contextlib import closing
+
+import pytest
+import yaml
+
+from tests.testbed import engines, images, models
+from tests.testbed.cli import Kit
+from tests.testbed.dockerd import Dockerd
+from tests.testbed.support import answers, free_port, program, wait_until
+
+
+@pytest.fixture
+def kit(tmp_path_factory):
+    with Kit(tmp_path_factory.mktemp("kit")) as kit:
+        yield kit
+
+
+@pytest.fixture(scope="session")
+def docker_host():
+    """DOCKER_HOST of the engine that all test processes share. It is left running for them."""
+    return Dockerd.shared().start().host
+
+
+@pytest.fixture(scope="session")
+def docker_client(docker_host):
+    with closing(Dockerd.shared().client()) as client:
+        yield client
+
+
+@pytest.fixture(scope="session")
+def registry(tmp_path_factory):
+    """The address, "127.0.0.1:PORT", of an empty image registry."""
+    folder = tmp_path_factory.mktemp("registry")
+    address = f"127.0.0.1:{free_port()}"
+    settings = {
+        "version": 0.1,
+        "storage": {"filesystem": {"rootdirectory": str(folder / "data")}},
+        "http": {"addr": address},
+    }
+    (folder / "config.yml").write_text(yaml.safe_dump(settings))
+    argv = [program("docker-registry"), "serve", folder / "config.yml"]
+    with (folder / "log").open("w") as log, subprocess.Popen(argv, stdout=log, stderr=log) as child:
+        try:
+            wait_until(lambda: answers(f"http://{address}/v2/"), 60, "the registry")
+            yield address
+        finally:
+            child.kill()
+
+
+@pytest.fixture(scope="session")
+def smolvlm_dir():
+    return models.smolvlm_folder()
+
+
+@pytest.fixture(scope="session")
+def tiny_qwen_dir():
+    return models.tiny_qwen_folder()
+
+
+@pytest.fixture(scope="session")
+def vllm_image(docker_client):
+    return images.build_vllm_image(docker_client)
+
+
+@pytest.fixture(scope="session")
+def vllm_image_tf4(docker_client):
+    return images.build_vllm_image_tf4(docker_client)
+
+
+@pytest.fixture(scope="session")
+def smolvlm_engine(vllm_image, smolvlm_dir):
+    with engines.real_vllm(
+        vllm_image, smolvlm_dir, engines.SMOLVLM_FLAGS, engines.SMOLVLM_OVERLAYS, "smolvlm-256m"
+    ) as engine:
+        yield engine
+
+
+@pytest.fixture(scope="session")
+def tiny_qwen_engine(vllm_image_tf4, tiny_qwen_dir):
+    with engines.real_vllm(
+        vllm_image_tf4, tiny_qwen_dir, engines.NANO_FLAGS, engines.NANO_OVERLAYS, "tiny-qwen"
+    ) as engine:
+        yield engine

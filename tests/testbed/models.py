@@ -1,0 +1,23 @@
+"""The two real models that the tests serve. The folders are shared: never write into them."""
+
+from tests.testbed.images import RECIPES, transformers4_folder, vllm_prefix
+from tests.testbed.support import cached, program, run_checked
+
+SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
+
+
+def smolvlm_folder():
+    def download(folder):
+        run_checked(program("hf"), "download", SMOLVLM, "--exclude=onnx/*", "--local-dir", folder)
+
+    return cached("smolvlm", download, SMOLVLM)
+
+
+def tiny_qwen_folder():
+    script = RECIPES / "tiny-qwen/build.py"
+
+    def build(folder):
+        env = {"PYTHONPATH": str(transformers4_folder()), "HF_HUB_OFFLINE": "1"}
+        run_checked(vllm_prefix() / "bin/python", script, smolvlm_folder(), folder, env=env)
+
+    return cached("tiny-qwen", build, script)
