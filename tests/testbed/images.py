@@ -28,11 +28,9 @@ def import_image(client, tag, programs, folders=(), env=None, exclude=()):
     files = {*programs, *(library for path in programs for library in _libraries(path))}
     libc = next(Path(file) for file in files if file.endswith("/libc.so.6"))
     files |= {str(file) for file in libc.parent.iterdir() if re.fullmatch(_GLIBC, file.name)}
-    # Two archives in one stream: links are followed for the files, and kept in the folders.
-    skeleton = cached("skeleton", _write_skeleton, Path(__file__))
-    system = cached("system", lambda root: _copy(files, root), *sorted(files))
+    system = cached("system", lambda root: _write_system(root, files), *sorted(files))
     argv = ["tar", "--create", *(f"--exclude={pattern}" for pattern in exclude)]
-    argv += ["-C", skeleton, ".", "-C", system, ".", "-C", "/"]
+    argv += ["-C", system, ".", "-C", "/"]
     argv += [str(folder).lstrip("/") for folder in folders]
     repository, version = tag.split(":")
     changes = [f"ENV {name}={value}" for name, value in (env or {}).items()]
@@ -49,17 +47,13 @@ def _libraries(path):
     return re.findall(r"(/\S+) \(0x", listing)
 
 
-def _copy(files, root):
-    root.mkdir()
-    run_checked("cp", "--parents", "--dereference", *files, root)
-
-
-def _write_skeleton(root):
+def _write_system(root, files):
     for folder in ("etc", "root", "tmp"):
         (root / folder).mkdir(parents=True)
     (root / "tmp").chmod(0o1777)
     (root / "etc/passwd").write_text("root:x:0:0:root:/root:/bin/sh\n")
     (root / "etc/group").write_text("root:x:0:\n")
+    run_checked("cp", "--parents", "--dereference", *files, root)
 
 
 def vllm_prefix():
