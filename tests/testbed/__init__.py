@@ -6,6 +6,7 @@ from tests.testbed.cli import Kit
 from tests.testbed.dockerd import Dockerd
 from tests.testbed.engines import Engine, real_vllm
 from tests.testbed.programs import conda_program, python_of
+from tests.testbed.standin import StandIn
 from tests.testbed.support import CACHE, REPO, cached, free_port, require, wait_until
 
 __all__ = [
@@ -15,6 +16,7 @@ __all__ = [
     "Dockerd",
     "Engine",
     "Kit",
+    "StandIn",
     "cached",
     "conda_program",
     "fake_checkpoint",

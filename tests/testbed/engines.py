@@ -2,6 +2,7 @@
 
 import json
 import tempfile
+from collections.abc import Callable
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -34,10 +35,13 @@ class Engine:
     model: str
     max_model_len: int
     model_dir: Path
+    logs: Callable[[], str]
     container: object = None
 
-    def logs(self):
-        return self.container.logs().decode(errors="replace")
+
+def overlaid(file, changes):
+    """The text of a JSON file with some keys changed."""
+    return json.dumps(_merged(json.loads(Path(file).read_text()), changes))
 
 
 def _merged(original, changes):
@@ -60,8 +64,7 @@ def real_vllm(image, model_dir, flags=(), overlays=None, name="test-model", **co
     ):
         volumes = [f"{model_dir}:/model:ro"]
         for file, changes in (overlays or {}).items():
-            original = json.loads(Path(model_dir, file).read_text())
-            Path(scratch, file).write_text(json.dumps(_merged(original, changes)))
+            Path(scratch, file).write_text(overlaid(Path(model_dir, file), changes))
             volumes.append(f"{scratch}/{file}:/model/{file}:ro")
         address = ["--host", "127.0.0.1", "--port", str(port)]
         container = client.containers.create(
@@ -74,16 +77,19 @@ def real_vllm(image, model_dir, flags=(), overlays=None, name="test-model", **co
             **container_options,
         )
 
+        def logs():
+            return container.logs().decode(errors="replace")
+
         def healthy():
             container.reload()
             if container.status != "running":
-                raise RuntimeError(f"vLLM ended:\n{container.logs(tail=150).decode()}")
+                raise RuntimeError(f"vLLM ended:\n{logs()[-20000:]}")
             return answers(f"{url}/health")
 
         try:
             container.start()
             wait_until(healthy, 600, "vLLM to start")
             served = httpx.get(f"{url}/v1/models", trust_env=False, timeout=60).json()["data"][0]
-            yield Engine(url, served["id"], served["max_model_len"], Path(model_dir), container)
+            yield Engine(url, name, served["max_model_len"], Path(model_dir), logs, container)
         finally:
             container.remove(force=True)

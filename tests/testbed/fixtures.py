@@ -7,8 +7,10 @@ import pytest
 import yaml
 
 from tests.testbed import engines, images, models
+from tests.testbed.checkpoint import fake_checkpoint
 from tests.testbed.cli import Kit
 from tests.testbed.dockerd import Dockerd
+from tests.testbed.standin import StandIn, build_standin_image
 from tests.testbed.support import answers, free_port, program, wait_until
 
 
@@ -83,4 +85,29 @@ def tiny_qwen_engine(vllm_image_tf4, tiny_qwen_dir):
     with engines.real_vllm(
         vllm_image_tf4, tiny_qwen_dir, engines.NANO_FLAGS, engines.NANO_OVERLAYS, "tiny-qwen"
     ) as engine:
+        yield engine
+
+
+@pytest.fixture(scope="session")
+def standin_image(docker_client):
+    return build_standin_image(docker_client)
+
+
+@pytest.fixture
+def standin():
+    with StandIn() as control:
+        yield control
+
+
+@pytest.fixture
+def standin_image_with(standin):
+    return standin.image_with
+
+
+@pytest.fixture
+def standin_engine(standin, tmp_path_factory):
+    folder = fake_checkpoint(tmp_path_factory.mktemp("checkpoint"))
+    for name, changes in engines.NANO_OVERLAYS.items():
+        (folder / name).write_text(engines.overlaid(folder / name, changes))
+    with standin.engine(folder) as engine:
         yield engine
