@@ -10,6 +10,17 @@ from tests.testbed.support import REPO, cached, fingerprint, locked, program, ru
 
 RECIPES = REPO / "docker"
 _GLIBC = r"lib(c|m|dl|rt|util|pthread|resolv|mvec)\.so\.\d"
+_VLLM_SETTINGS = {
+    "VLLM_CPU_KVCACHE_SPACE": "1",
+    "VLLM_CPU_OMP_THREADS_BIND": "nobind",
+    "VLLM_NO_USAGE_STATS": "1",
+    "VLLM_HOST_IP": "127.0.0.1",
+    "GLOO_SOCKET_IFNAME": "lo",
+    "HF_HUB_OFFLINE": "1",
+    # The image has no compiler, and the larger boards' plans are not eager.
+    "VLLM_USE_AOT_COMPILE": "0",
+    "TORCHDYNAMO_DISABLE": "1",
+}
 
 
 def ensure_image(client, name, build, *recipe):
@@ -77,20 +88,11 @@ def build_vllm_image(client):
     def build(tag):
         prefix = vllm_prefix()
         tools = ["/bin/sh", *(program(name) for name in ("lscpu", "grep", "cat", "uname", "env"))]
-        env = {
-            "PATH": f"{prefix}/bin:/usr/bin:/bin",
-            "VLLM_CACHE_ROOT": f"{prefix}/vllm-cache",
-            "VLLM_CPU_KVCACHE_SPACE": "1",
-            "VLLM_CPU_OMP_THREADS_BIND": "nobind",
-            "VLLM_NO_USAGE_STATS": "1",
-            "VLLM_HOST_IP": "127.0.0.1",
-            "GLOO_SOCKET_IFNAME": "lo",
-            "HF_HUB_OFFLINE": "1",
-            "TORCHDYNAMO_DISABLE": "1",
-        }
+        paths = {"PATH": f"{prefix}/bin:/usr/bin:/bin", "VLLM_CACHE_ROOT": f"{prefix}/vllm-cache"}
+        env = paths | _VLLM_SETTINGS
         import_image(client, tag, tools, [prefix], env, exclude=["*.a", f"{prefix.name}/include"])
 
-    return ensure_image(client, "vllm-cpu", build, RECIPES / "vllm-cpu")
+    return ensure_image(client, "vllm-cpu", build, RECIPES / "vllm-cpu", _VLLM_SETTINGS)
 
 
 def build_vllm_image_tf4(client):
