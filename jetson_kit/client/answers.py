@@ -1,0 +1,71 @@
+"""What a question gives back."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+
+@dataclass(frozen=True)
+class Usage:
+    prompt_tokens: int
+    completion_tokens: int
+    total_tokens: int
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.prompt_tokens + other.prompt_tokens,
+            self.completion_tokens + other.completion_tokens,
+            self.total_tokens + other.total_tokens,
+        )
+
+
+@dataclass(frozen=True)
+class Box:
+    """Corners in pixels of the upright original picture, from its top left."""
+
+    label: str
+    x1: int
+    y1: int
+    x2: int
+    y2: int
+
+
+@dataclass(frozen=True)
+class Answer:
+    answer: str
+    reasoning: str | None = None
+    finish_reason: str = "stop"
+    """`stop`, or `length` for a reply that was cut off."""
+    usage: Usage | None = None
+    """None if the server does not count."""
+    data: Any = None
+    """With a schema: the parsed answer, valid under it."""
+    boxes: tuple[Box, ...] = ()
+    """From `locate`."""
+    windows: tuple["Window", ...] = ()
+    """For a clip: each stretch that was asked about."""
+
+    @property
+    def cut_off(self) -> bool:
+        return self.finish_reason == "length"
+
+
+@dataclass(frozen=True)
+class Window:
+    """A stretch of a clip, and the answer about it."""
+
+    start_s: float
+    end_s: float
+    reply: Answer
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Text as it arrives. A `window` piece names the stretch of a long clip that comes next."""
+
+    kind: Literal["reasoning", "answer", "window"]
+    text: str
+
+
+def total_usage(*answers: Answer) -> Usage | None:
+    counted = [answer.usage for answer in answers if answer.usage]
+    return sum(counted[1:], counted[0]) if counted else None

@@ -1,0 +1,204 @@
+"""HTTP to an OpenAI-compatible server, with every failure as one of the kit's errors."""
+
+import json
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+from urllib.parse import urlsplit
+
+import httpx
+
+from jetson_kit.client.endpoint import Endpoint, api_base, find_endpoint
+from jetson_kit.client.errors import (
+    BrokenReplyError,
+    RefusedError,
+    ServerFullError,
+    ServerUnavailableError,
+)
+from jetson_kit.errors import AccessError, ServerError, UsageError
+from jetson_kit.host.home import Home
+from jetson_kit.host.keys import KEY_VARIABLE
+from jetson_kit.host.network import is_loopback
+from jetson_kit.host.server_record import current_server
+
+_CONNECT_TIMEOUT_S = 10.0
+_RETRY_S = 2.0
+_REASON_CHARACTERS = 500
+
+
+class Connection:
+    """Without a URL it follows the server of this machine, also to another port."""
+
+    def __init__(self, url: str | None, api_key: str | None, timeout: float) -> None:
+        if api_key and not (api_key.isascii() and api_key.strip().isprintable()):
+            raise UsageError("The API key has characters that an HTTP header cannot carry.")
+        self._url = api_base(url) if url else None
+        self._api_key = api_key.strip() if api_key else None
+        self._timeout = timeout
+        self._endpoint: Endpoint | None = None
+        # Without a URL the server is on this machine, whichever address it is bound to.
+        direct = self._url is None or _is_here(self._url)
+        try:
+            self._http = httpx.Client(
+                timeout=httpx.Timeout(timeout, connect=min(timeout, _CONNECT_TIMEOUT_S)),
+                # A transport of our own turns proxies off, and still reads SSL_CERT_FILE.
+                transport=httpx.HTTPTransport() if direct else None,
+            )
+        except (ImportError, ValueError, httpx.InvalidURL) as error:
+            raise UsageError(
+                "The proxy named in HTTP_PROXY, HTTPS_PROXY or ALL_PROXY cannot be used.",
+                next_step="name an http:// proxy there, or unset it",
+            ) from error
+
+    def close(self) -> None:
+        self._http.close()
+
+    def models(self) -> list[dict[str, Any]]:
+        with self._request("GET", "/models") as response:
+            listed = self._parse(response.read()).get("data")
+        entries = listed if isinstance(listed, list) else []
+        return [entry for entry in entries if isinstance(entry, dict) and "id" in entry]
+
+    def chat(self, body: dict[str, Any]) -> Iterator[dict[str, Any]]:
+        """The chunks of a streamed reply, or a whole reply from a server that does not stream."""
+        with self._request("POST", "/chat/completions", body) as response:
+            if "event-stream" not in response.headers.get("content-type", ""):
+                yield self._parse(response.read())
+                return
+            for line in _lines(response):
+                if not line.startswith(b"data:"):
+                    continue
+                event = line.removeprefix(b"data:").strip()
+                if event == b"[DONE]":
+                    yield {"done": True}
+                elif event:
+                    yield self._parse(event)
+
+    @contextmanager
+    def _request(self, method: str, path: str, body: Any = None) -> Iterator[httpx.Response]:
+        endpoint = self._endpoint = self._endpoint or self._find()
+        try:
+            with self._http.stream(
+                method,
+                endpoint.url + path,
+                content=None if body is None else json.dumps(body),
+                headers={"Content-Type": "application/json", **endpoint.headers},
+            ) as response:
+                if not response.is_success:
+                    raise self._failure(response, endpoint)
+                yield response
+        except (httpx.ReadTimeout, httpx.WriteTimeout, httpx.PoolTimeout) as error:
+            raise ServerError(
+                f"The server at {endpoint.url} was silent for {self._timeout:g} s.",
+                next_step="jetson-cosmos status, or allow a longer timeout",
+            ) from error
+        except (httpx.RequestError, httpx.InvalidURL) as error:
+            self._endpoint = None
+            never_met = isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
+            raise (ServerUnavailableError if never_met else BrokenReplyError)(
+                f"{'Cannot reach' if never_met else 'Lost'} the server at {endpoint.url}.",
+                retry_after=self._comeback(),
+                evidence=[str(error) or type(error).__name__],
+                next_step="check the URL, or run jetson-cosmos status on that machine",
+            ) from error
+
+    def _find(self) -> Endpoint:
+        try:
+            endpoint = find_endpoint(Home.current(), self._url)
+        except ServerError as error:
+            if retry_after := self._comeback():
+                raise ServerUnavailableError(
+                    "The server is starting.",
+                    retry_after=retry_after,
+                    next_step="jetson-cosmos status",
+                ) from error
+            raise ServerUnavailableError(error.message, next_step=error.next_step) from error
+        return replace(endpoint, api_key=self._api_key or endpoint.api_key)
+
+    def _comeback(self) -> float | None:
+        """Our own server is worth waiting for even before it listens."""
+        if self._url is None and current_server(Home.current()).state in ("starting", "recovering"):
+            return _RETRY_S
+        return None
+
+    def _failure(self, response: httpx.Response, endpoint: Endpoint) -> Exception:
+        status = response.status_code
+        reason = self._reason(next(response.iter_bytes(64 * 1024), b""))
+        if status in (401, 403):
+            self._endpoint = None
+            return AccessError(
+                f"The server at {endpoint.url} "
+                + ("refused the API key." if endpoint.api_key else "needs an API key."),
+                next_step=f"set {KEY_VARIABLE} to the server's key",
+            )
+        if status in (429, 502, 503):
+            kind = {429: ServerFullError, 502: BrokenReplyError}.get(status, ServerUnavailableError)
+            return kind(
+                "The server is full." if status == 429 else "The server is not ready.",
+                retry_after=_retry_after(response) or self._comeback(),
+                evidence=[reason] if reason else [],
+                next_step="try again shortly, or run jetson-cosmos status on that machine",
+            )
+        return RefusedError(status, reason)
+
+    def _parse(self, raw: bytes) -> dict[str, Any]:
+        try:
+            document = json.loads(raw)
+        except (ValueError, RecursionError):
+            document = None
+        if not isinstance(document, dict):
+            raise not_the_api()
+        if problem := document.get("error") or document.get("object") == "error":
+            code = (problem if isinstance(problem, dict) else document).get("code")
+            raise RefusedError(code if isinstance(code, int) else 500, self._reason(raw))
+        return document
+
+    def _reason(self, raw: bytes) -> str:
+        """The message inside any of the error shapes of vLLM, FastAPI and OpenAI."""
+        found: Any = raw.decode(errors="replace")
+        try:
+            found = json.loads(found)
+        except (ValueError, RecursionError):
+            found = "" if found.lstrip().startswith("<") else found
+        for key in ("error", "detail", "message"):
+            if isinstance(found, dict) and found.get(key):
+                found = found[key]
+        text = " ".join(str(found).split())
+        if self._endpoint and self._endpoint.api_key:
+            text = text.replace(self._endpoint.api_key, "***")
+        return text[:_REASON_CHARACTERS]
+
+
+def not_the_api() -> ServerError:
+    return ServerError(
+        "The server's reply is not that of an OpenAI-compatible API.",
+        next_step="check the URL: the API's port is 8000 unless serve was given another",
+    )
+
+
+def _is_here(url: str) -> bool:
+    host = urlsplit(url).hostname or ""
+    return is_loopback(host) or host in ("0.0.0.0", "::")
+
+
+def _lines(response: httpx.Response) -> Iterator[bytes]:
+    """Split on line feeds alone: httpx also splits on U+2028, which may stand inside JSON."""
+    rest = b""
+    for block in response.iter_bytes():
+        *lines, rest = (rest + block).split(b"\n")
+        yield from lines
+    if rest.rstrip().endswith((b"}", b"[DONE]")):
+        yield rest
+
+
+def _retry_after(response: httpx.Response) -> float | None:
+    header = response.headers.get("retry-after")
+    if header is None:
+        return _RETRY_S if response.status_code == 429 else None
+    try:
+        seconds = float(header)
+    except ValueError:
+        return _RETRY_S
+    return max(seconds, 0.1) if math.isfinite(seconds) else _RETRY_S

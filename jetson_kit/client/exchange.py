@@ -1,0 +1,213 @@
+"""One question to one answer: waiting for the server, and adapting to its refusals."""
+
+import time
+from collections.abc import Callable, Generator
+from dataclasses import replace
+from typing import TypeVar
+
+from jetson_kit.client.adapting import Attempt, adapt, is_too_long
+from jetson_kit.client.answers import Answer, Piece, total_usage
+from jetson_kit.client.connection import Connection, not_the_api
+from jetson_kit.client.errors import (
+    BrokenReplyError,
+    InvalidAnswerError,
+    RefusedError,
+    ServerFullError,
+    ServerUnavailableError,
+)
+from jetson_kit.client.question import Part, Question, chat_body
+from jetson_kit.client.reply import Reply
+from jetson_kit.client.served import Served, choose_model
+from jetson_kit.errors import InputError
+from jetson_kit.events import Emit, Note
+
+Scene = Callable[[Attempt], list[Part]]
+"""The pictures of a question, fitted to an attempt."""
+Talk = Generator[Piece, None, Answer]
+Result = TypeVar("Result")
+
+_LONGEST_PAUSE_S = 15.0
+_NOTE_EVERY_S = 60.0
+_DRAFT_CHARACTERS = 400
+# A question that brings the engine down must not do so for ever.
+_MOST_OUTAGES = 3
+
+
+class Exchange:
+    def __init__(self, connection: Connection, model: str | None, wait: float, emit: Emit) -> None:
+        self._connection = connection
+        self._model = model
+        self._wait = wait
+        self._emit = emit
+        self._served: Served | None = None
+
+    def served(self) -> Served:
+        patience = _Patience(self._wait, self._emit)
+        while True:
+            try:
+                return self._look_up()
+            except ServerUnavailableError as error:
+                patience.sit_out(error)
+
+    def talk(self, question: Question, scene: Scene, *, live: bool) -> Talk:
+        """Pieces come only if `live`, and those of a schema's answer only once it is valid."""
+        if question.schema is None:
+            return (yield from self.reply(question, scene, live=live))
+        from jetson_kit.client.schema import Schema, as_text
+
+        schema = Schema(question.schema)
+        replies: list[Answer] = []
+        while True:
+            replies.append((yield from self.reply(question, scene, live=live, hold_answer=True)))
+            whole = replace(
+                replies[-1], reasoning=replies[0].reasoning, usage=total_usage(*replies)
+            )
+            try:
+                if whole.cut_off and not whole.answer.endswith(("}", "]", '"', "```")):
+                    raise ValueError("the reply was cut off")
+                data = schema.read(whole.answer)
+            except ValueError as problem:
+                if len(replies) > 1 or (whole.cut_off and not question.think):
+                    raise _invalid(whole, str(problem)) from None
+                question = _corrected(question, whole.answer, str(problem))
+                continue
+            if live:
+                yield Piece("answer", as_text(data))
+            return replace(whole, answer=as_text(data), data=data)
+
+    def reply(
+        self, question: Question, scene: Scene, *, live: bool, hold_answer: bool = False
+    ) -> Talk:
+        patience = _Patience(self._wait, self._emit)
+        outages = 0
+        while True:
+            attempt, shown = Attempt(question, self.served()), False
+            try:
+                for item in self._adapting(attempt, scene):
+                    if isinstance(item, Answer):
+                        return item
+                    if live and not (hold_answer and item.kind == "answer"):
+                        shown = True
+                        yield item
+            except ServerUnavailableError as error:
+                if not isinstance(error, ServerFullError):
+                    # A recovered server may have come back with smaller limits.
+                    self._served = None
+                outages += isinstance(error, BrokenReplyError)
+                if shown or outages == _MOST_OUTAGES:
+                    raise
+                patience.sit_out(error)
+
+    def _look_up(self) -> Served:
+        if served := self._served:
+            return served
+        try:
+            entries = self._connection.models()
+        except RefusedError:
+            if self._model is None:
+                raise
+            entries = []
+        served = self._served = choose_model(entries, self._model)
+        return served
+
+    def _adapting(self, attempt: Attempt, scene: Scene) -> Generator[Piece | Answer, None, None]:
+        while True:
+            media = scene(attempt)
+            reply = Reply(attempt.question.think)
+            try:
+                yield from self._send(attempt, media, reply)
+                return
+            except RefusedError as refusal:
+                if reply.began:
+                    raise _broke_off(refusal.reason) from refusal
+                if refusal.status == 404 and self._served_changed(attempt.served):
+                    attempt = Attempt(attempt.question, self._look_up())
+                    continue
+                adapted = adapt(attempt, refusal, has_media=bool(media))
+                if adapted is None and is_too_long(refusal):
+                    raise InputError(
+                        "The question does not fit the model's context.",
+                        evidence=[refusal.reason],
+                        next_step="shorten the prompt, or serve with a larger --max-model-len",
+                    ) from refusal
+                if adapted is None:
+                    raise
+                attempt, self._served = adapted, adapted.served
+
+    def _served_changed(self, known: Served) -> bool:
+        """The server may have been started again with another model since the last question."""
+        self._served = None
+        return self._look_up().name != known.name
+
+    def _send(
+        self, attempt: Attempt, media: list[Part], reply: Reply
+    ) -> Generator[Piece | Answer, None, None]:
+        for chunk in self._connection.chat(chat_body(attempt.question, attempt.served, media)):
+            try:
+                pieces = reply.feed(chunk)
+            except (AttributeError, KeyError, TypeError) as error:
+                raise not_the_api() from error
+            yield from pieces
+        if not reply.began:
+            raise not_the_api()
+        if not reply.whole:
+            raise _broke_off("")
+        pieces, answer = reply.finish()
+        yield from pieces
+        yield answer
+
+
+def _broke_off(reason: str) -> BrokenReplyError:
+    return BrokenReplyError(
+        "The server broke off its reply.",
+        retry_after=2.0,
+        evidence=[reason] if reason else [],
+        next_step="ask again, or see why: jetson-cosmos logs",
+    )
+
+
+def outcome(talk: Generator[Piece, None, Result]) -> Result:
+    while True:
+        try:
+            next(talk)
+        except StopIteration as end:
+            return end.value  # type: ignore[no-any-return]
+
+
+class _Patience:
+    def __init__(self, seconds: float, emit: Emit) -> None:
+        self._seconds = seconds
+        self._emit = emit
+        self._deadline: float | None = None
+        self._next_note = 0.0
+
+    def sit_out(self, error: ServerUnavailableError) -> None:
+        """Pause before another try, or raise the error."""
+        now = time.monotonic()
+        self._deadline = self._deadline or now + self._seconds
+        if error.retry_after is None or now >= self._deadline:
+            raise error
+        if now >= self._next_note:
+            self._next_note = now + _NOTE_EVERY_S
+            self._emit(Note(" ".join([error.message, *error.evidence, "Waiting for it."])))
+        time.sleep(min(error.retry_after, _LONGEST_PAUSE_S, self._deadline - now))
+
+
+def _corrected(question: Question, draft: str, problem: str) -> Question:
+    """The second try does not think again, so the engine can decode under the schema."""
+    note = f"A first reply was refused, because {problem}. It was: {draft[:_DRAFT_CHARACTERS]}"
+    prompt = f"{question.prompt}\n\n{note}" if draft else question.prompt
+    return replace(question, prompt=prompt, think=False)
+
+
+def _invalid(reply: Answer, problem: str) -> InvalidAnswerError:
+    return InvalidAnswerError(
+        "The answer was cut off before its JSON was complete."
+        if reply.cut_off
+        else "The answer does not follow the schema.",
+        reply=reply,
+        evidence=[problem, f"It began: {reply.answer[:200]!r}"],
+        next_step="allow more tokens, or bound the schema with maxLength and maxItems"
+        if reply.cut_off
+        else "simplify the schema, or use an engine with constrained decoding, such as vLLM",
+    )

@@ -1,0 +1,129 @@
+"""From a question to the body of a chat request. Pure."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from jetson_kit.client.served import Served
+from jetson_kit.errors import UsageError
+
+Part = dict[str, Any]
+
+MAX_PROMPT_CHARACTERS = 1_000_000
+_SYSTEM = "You are a helpful assistant."
+# Cosmos reasons only when the prompt ends in this format, which it was trained on
+# (nvidia-cosmos/cosmos-reason2, Apache-2.0).
+_THINK_FORMAT = (
+    "Answer the question using the following format:\n\n<think>\nYour reasoning.\n</think>\n\n"
+    "Write your final answer immediately after the </think> tag."
+)
+_THINK_SAMPLING = {"temperature": 0.6, "top_p": 0.95, "top_k": 20, "presence_penalty": 0.0}
+_PLAIN_SAMPLING = {"temperature": 0.7, "top_p": 0.8, "top_k": 20, "presence_penalty": 1.5}
+_LONGEST_REPLY = 4096
+_TEMPLATE_TOKENS = 40
+_EXTRAS = ("top_k", "chat_template_kwargs")
+
+
+@dataclass(frozen=True)
+class Question:
+    prompt: str
+    think: bool = False
+    schema: Mapping[str, Any] | None = None
+    max_tokens: int | None = None
+    temperature: float | None = None
+    constrain: bool = True
+    """Whether to ask the engine to decode under the schema."""
+    show_schema: bool = True
+    """False where the prompt describes the format itself."""
+
+    def __post_init__(self) -> None:
+        if not self.prompt.strip():
+            raise UsageError("The prompt is empty.", next_step='ask, say, "What do you see?"')
+        if len(self.prompt) > MAX_PROMPT_CHARACTERS:
+            raise UsageError("The prompt is over a million characters.", next_step="shorten it")
+        if self.max_tokens is not None and self.max_tokens < 1:
+            raise UsageError("max_tokens must be at least 1.")
+        if self.temperature is not None and not 0 <= self.temperature <= 2:
+            raise UsageError("The temperature must be between 0 and 2.")
+
+    @property
+    def constrained(self) -> bool:
+        # A grammar would forbid the think block.
+        return self.schema is not None and self.constrain and not self.think
+
+
+def text_part(text: str) -> Part:
+    return {"type": "text", "text": text}
+
+
+def wording(question: Question, served: Served) -> str:
+    paragraphs = [question.prompt]
+    if question.schema is not None and question.show_schema:
+        schema = json.dumps(question.schema, separators=(",", ":"), ensure_ascii=False)
+        crowds = served.context is not None and _guess_tokens(schema) > served.context // 4
+        if question.constrained and crowds:
+            paragraphs.append("Reply with JSON only.")
+        else:
+            paragraphs.append(f"Reply only with JSON that follows this schema: {schema}")
+    if question.think:
+        paragraphs.append(_THINK_FORMAT)
+    return "\n\n".join(paragraphs)
+
+
+def media_tokens(question: Question, served: Served) -> int | None:
+    """The tokens left for pictures once the text and a reply have room. None: not known."""
+    if served.context is None:
+        return None
+    reply = min(
+        question.max_tokens or (_LONGEST_REPLY if question.think else 512),
+        served.context // (2 if question.think else 4),
+    )
+    text = _guess_tokens(wording(question, served)) + _TEMPLATE_TOKENS
+    return max(served.context - text - reply, 0)
+
+
+def chat_body(question: Question, served: Served, media: list[Part]) -> dict[str, Any]:
+    user = {"role": "user", "content": [*media, text_part(wording(question, served))]}
+    system = [{"role": "system", "content": _SYSTEM}] if served.is_cosmos else []
+    body: dict[str, Any] = {
+        "model": served.name,
+        "messages": [*system, user],
+        "stream": True,
+        "stream_options": {"include_usage": True},
+        # Cosmos 3 thinks by default, and vLLM's reasoning parser reads this too.
+        "chat_template_kwargs": {"enable_thinking": question.think},
+        **_sampling(question, served),
+    }
+    if max_tokens := _max_tokens(question, served):
+        body["max_tokens"] = max_tokens
+    if question.constrained:
+        format_ = {"name": "answer", "schema": question.schema}
+        body["response_format"] = {"type": "json_schema", "json_schema": format_}
+    return {key: value for key, value in body.items() if served.takes_extras or key not in _EXTRAS}
+
+
+def _sampling(question: Question, served: Served) -> dict[str, Any]:
+    if question.think:
+        sampling = _THINK_SAMPLING
+    elif served.is_cosmos and question.schema is None and question.temperature != 0:
+        sampling = _PLAIN_SAMPLING
+    else:
+        # A presence penalty would fight JSON's repeated keys, and other models were not tuned so.
+        sampling = {"temperature": 0.0}
+    if question.temperature is None:
+        return sampling
+    return {**sampling, "temperature": question.temperature}
+
+
+def _max_tokens(question: Question, served: Served) -> int | None:
+    """None gives the reply all that is left of the context; bare vLLM refuses a number past it."""
+    if served.context is None:
+        return question.max_tokens or _LONGEST_REPLY
+    if question.max_tokens is None:
+        return _LONGEST_REPLY if served.limits and served.context > _LONGEST_REPLY else None
+    return question.max_tokens if question.max_tokens < served.context else None
+
+
+def _guess_tokens(text: str) -> int:
+    return len(text.encode(errors="replace")) // 3 + 1

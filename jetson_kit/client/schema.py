@@ -1,0 +1,110 @@
+"""JSON Schemas: checking one, and finding JSON that follows it in a model's reply."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from jsonschema import Draft202012Validator, FormatChecker, SchemaError
+from jsonschema.exceptions import best_match
+from jsonschema.validators import validator_for
+from referencing import Registry, Resource
+from referencing.exceptions import Unresolvable
+from referencing.jsonschema import DRAFT202012
+
+from jetson_kit.errors import UsageError
+
+_FENCED = re.compile(r"```(?:json)?\s*(.*?)```", re.DOTALL | re.IGNORECASE)
+_OPENING = re.compile(r"[\[{]")
+_FIX = "correct the schema"
+
+
+class Schema:
+    def __init__(self, schema: Mapping[str, Any], origin: str = "The schema") -> None:
+        if not isinstance(schema, Mapping):
+            raise UsageError(f"{origin} is not a JSON object.", next_step=_FIX)
+        try:
+            plain = json.loads(json.dumps(dict(schema), allow_nan=False))
+            kind = validator_for(plain, default=Draft202012Validator)
+            kind.check_schema(plain)
+            resource = Resource.from_contents(plain, default_specification=DRAFT202012)
+            # An empty registry cannot retrieve; jsonschema's default one would fetch a URL.
+            _check_references(resource, Registry().resolver_with_root(resource), origin)
+        except SchemaError as error:
+            raise UsageError(
+                f"{origin} is not a valid JSON Schema.",
+                evidence=[f"{error.json_path}: {error.message[:300]}"],
+                next_step=_FIX,
+            ) from error
+        except (TypeError, ValueError, AttributeError, RecursionError) as error:
+            raise UsageError(f"{origin} is not a JSON Schema: {error}.", next_step=_FIX) from error
+        self._origin = origin
+        self._validator = kind(plain, registry=Registry(), format_checker=FormatChecker())
+
+    def read(self, text: str) -> Any:
+        """The JSON in `text` that follows the schema. A ValueError says why there is none."""
+        problems = []
+        for candidate in json_in(text):
+            try:
+                problem = best_match(self._validator.iter_errors(candidate))
+            except (RecursionError, Unresolvable) as error:
+                raise UsageError(
+                    f"{self._origin} has a $ref that leads to no schema.", next_step=_FIX
+                ) from error
+            if problem is None:
+                return candidate
+            problems.append(f"{problem.json_path}: {problem.message[:200]}")
+        raise ValueError(problems[0] if problems else "the reply holds no complete JSON")
+
+
+def as_text(data: Any) -> str:
+    """One line, with no character that a terminal would act on."""
+    text = json.dumps(data, ensure_ascii=False)
+    return text if text.isprintable() else json.dumps(data)
+
+
+def json_in(text: str) -> Iterator[Any]:
+    """The whole text as JSON, or else the JSON in code fences, or else that amid prose."""
+    decoder = json.JSONDecoder(parse_constant=_refuse, parse_float=_finite)
+    for candidates in ([text], _FENCED.findall(text)):
+        found = []
+        for candidate in candidates:
+            try:
+                found.append(decoder.decode(candidate))
+            except (ValueError, RecursionError):
+                continue
+        if found:
+            yield from found
+            return
+    position = 0
+    while opening := _OPENING.search(text, position):
+        try:
+            value, position = decoder.raw_decode(text, opening.start())
+            yield value
+        except json.JSONDecodeError as error:
+            # Go on past the broken value: a piece from inside it is not the answer.
+            position = max(error.pos, opening.end())
+        except (ValueError, RecursionError):
+            return
+
+
+def _refuse(constant: str) -> float:
+    raise ValueError(f"{constant} is not JSON")
+
+
+def _finite(number: str) -> float:
+    return float(number) if abs(float(number)) != float("inf") else _refuse(number)
+
+
+def _check_references(resource: Resource[Any], resolver: Any, origin: str) -> None:
+    keywords = resource.contents if isinstance(resource.contents, dict) else {}
+    for reference in filter(None, map(keywords.get, ("$ref", "$dynamicRef"))):
+        try:
+            resolver.lookup(reference)
+        except Unresolvable as error:
+            raise UsageError(
+                f"{origin} refers to {reference}, which is not inside it.",
+                next_step="copy that definition under $defs: a $ref is never fetched",
+            ) from error
+    for inner in resource.subresources():
+        _check_references(inner, resolver.in_subresource(inner), origin)

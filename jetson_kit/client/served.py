@@ -1,0 +1,72 @@
+"""What is known about the model behind a server: what it lists, and what its refusals teach."""
+
+import re
+from dataclasses import dataclass, fields
+from typing import Any
+
+from jetson_kit.errors import ServerError, UsageError
+from jetson_kit.planning.limits import Limits, Vision
+
+_PICTURES_WHEN_UNTOLD = 16
+
+
+@dataclass(frozen=True)
+class Served:
+    name: str
+    context: int | None = None
+    limits: Limits | None = None
+    """Only the kit's gateway tells them."""
+    max_images: int = _PICTURES_WHEN_UNTOLD
+    takes_extras: bool = True
+    """Whether fields beyond OpenAI's, such as `top_k`, are accepted."""
+
+    @property
+    def is_cosmos(self) -> bool:
+        """Cosmos, or the Qwen3-VL that it is built on, whose prompting it shares."""
+        if self.limits and self.limits.vision.family != "unknown":
+            return self.limits.vision.family == "qwen3_vl"
+        return bool(re.search("cosmos|qwen", self.name, re.IGNORECASE))
+
+
+def choose_model(entries: list[dict[str, Any]], wanted: str | None) -> Served:
+    names = [str(entry["id"]) for entry in entries]
+    if wanted and wanted not in names:
+        # A server may know names that it does not list; with one model, its limits still hold.
+        return _served(wanted, entries[0] if len(entries) == 1 else {})
+    if not entries:
+        raise ServerError("The server lists no model.", next_step="name one with --model")
+    if not wanted and len(entries) > 1 and not all(map(_context, entries)):
+        # Asking an unpinned `transformers serve` for any of these would load it.
+        raise UsageError(
+            "The server offers several models.",
+            evidence=[", ".join(names[:10])],
+            next_step="choose one with --model",
+        )
+    name = wanted or names[0]
+    return _served(name, entries[names.index(name)])
+
+
+def _served(name: str, entry: dict[str, Any]) -> Served:
+    limits = _limits(entry.get("limits"))
+    if limits is None:
+        return Served(name, _context(entry))
+    return Served(name, limits.max_model_len, limits, limits.max_images)
+
+
+def _context(entry: dict[str, Any]) -> int | None:
+    length = entry.get("max_model_len")
+    return length if isinstance(length, int) and length > 0 else None
+
+
+def _limits(told: Any) -> Limits | None:
+    try:
+        vision = Vision(**_known(Vision, told.get("vision") or {}))
+        return Limits(**{**_known(Limits, told), "vision": vision})
+    except (AttributeError, TypeError):
+        return None
+
+
+def _known(shape: Any, told: dict[str, Any]) -> dict[str, Any]:
+    """A newer gateway may tell more than this client knows."""
+    names = {field.name for field in fields(shape)}
+    return {key: value for key, value in told.items() if key in names}
