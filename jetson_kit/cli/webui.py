@@ -1,0 +1,102 @@
+import sys
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+from jetson_kit.cli.app import command_app
+from jetson_kit.cli.output import JsonFlag, say, say_json, tell
+from jetson_kit.cli.progress import reporting
+from jetson_kit.client.endpoint import api_base
+from jetson_kit.flows import webui as flow
+from jetson_kit.host.daemon import Daemon, is_detached
+from jetson_kit.host.home import Home
+from jetson_kit.webui.record import password_file
+
+app = command_app()
+
+
+@app.command(epilog="Example: jetson-cosmos webui --lan --detach")
+def webui(
+    lan: Annotated[
+        bool, typer.Option("--lan", help="Open it to the network, with TLS and a password.")
+    ] = False,
+    host: Annotated[
+        str | None,
+        typer.Option(help="The address to listen on, 127.0.0.1 by default. Others imply --lan."),
+    ] = None,
+    port: Annotated[
+        int, typer.Option(min=1, max=65535, help="The page's port.")
+    ] = flow.DEFAULT_PORT,
+    url: Annotated[
+        str | None, typer.Option(help="A server to use instead of the one that serve runs here.")
+    ] = None,
+    prompt: Annotated[
+        str, typer.Option(help="What to ask about each frame. The page can change it.")
+    ] = flow.DEFAULT_PROMPT,
+    detach: Annotated[
+        bool, typer.Option("--detach", help="Return once it is ready, and leave it running.")
+    ] = False,
+    container: Annotated[
+        bool, typer.Option("--container", help="Run it in NVIDIA's WebUI image for this board.")
+    ] = False,
+    image: Annotated[
+        str | None, typer.Option(help="Run it in this image, which holds live-vlm-webui.")
+    ] = None,
+    offline: Annotated[bool, typer.Option("--offline", help="Download nothing.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Caption a webcam or an RTSP camera in the browser, with NVIDIA's Live VLM WebUI."""
+    options = flow.WebuiOptions(
+        host=host,
+        port=port,
+        # Checked now: a URL with a password must not reach the arguments of --detach.
+        url=api_base(url) if url else None,
+        lan=lan,
+        prompt=prompt,
+        container=container,
+        image=image,
+        offline=offline,
+    )
+    open_webui(Home.current(), options, detach=detach, as_json=as_json)
+
+
+def open_webui(
+    home: Home, options: flow.WebuiOptions, *, detach: bool = False, as_json: bool = False
+) -> flow.WebuiRecord | None:
+    """Run the WebUI and show how to open it. Only a detached start returns, with its record."""
+    password_is_new = not password_file(home).exists()
+
+    def show(record: flow.WebuiRecord) -> None:
+        if is_detached():
+            return
+        if as_json:
+            say_json({"url": record.url, "pid": record.pid})
+        else:
+            say(f"Open {record.url}")
+        # Anything but a terminal may be a log.
+        if record.protected and password_is_new and sys.stderr.isatty():
+            tell(f"Password (shown only this once): {password_file(home).read_text().strip()}")
+
+    if not detach or is_detached():
+        with reporting() as emit:
+            flow.run(home, options, emit, show)
+        return None
+    code = Daemon(home, "webui").detach(
+        ["webui", *_as_flags(options)],
+        lambda pid: (found := flow.current(home)) is not None and found.pid == pid,
+        lambda text: tell(text, end=""),
+    )
+    record = flow.current(home)
+    if code or record is None:
+        raise typer.Exit(code or 1)
+    show(record)
+    return record
+
+
+def _as_flags(options: flow.WebuiOptions) -> list[str]:
+    return [
+        f"--{name}" if value is True else f"--{name}={value}"
+        for name, value in asdict(options).items()
+        if value is not None and value is not False
+    ]

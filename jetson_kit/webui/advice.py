@@ -1,0 +1,47 @@
+"""What to tell a user whose board or connection will get in the WebUI's way."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from jetson_kit.units import KIB, MIB, format_size
+
+NEEDED_MEMORY = 350 * MIB
+
+_WAYS_OUT = """\
+  Add swap, best on an NVMe drive:
+    sudo fallocate -l 4G /webui.swap && sudo chmod 600 /webui.swap
+    sudo mkswap /webui.swap && sudo swapon /webui.swap
+  Or serve here with --host 0.0.0.0, and run the WebUI on a PC:
+    JETSON_COSMOS_API_KEY=KEY jetson-cosmos webui --url http://JETSON:8000"""
+
+
+def available_memory() -> int:
+    if sysroot := os.environ.get("JETSON_COSMOS_SYSROOT"):
+        meminfo = Path(sysroot, "proc/meminfo")
+        if meminfo.exists() and (found := re.search(r"MemAvailable:\s*(\d+)", meminfo.read_text())):
+            return int(found[1]) * KIB
+    return int(psutil.virtual_memory().available)
+
+
+def about_memory(plan: Mapping[str, Any] | None, available: int) -> str | None:
+    if available < NEEDED_MEMORY:
+        why = f"it needs {format_size(NEEDED_MEMORY)}, and {format_size(available)} is available"
+    elif ((plan or {}).get("webui") or {}).get("fits") is False:
+        why = "the server's plan leaves no room for it"
+    else:
+        return None
+    return f"The WebUI may run this machine out of memory: {why}. Starting it anyway.\n{_WAYS_OUT}"
+
+
+def about_ssh(environment: Mapping[str, str]) -> str | None:
+    if not (environment.get("SSH_CONNECTION") or environment.get("SSH_TTY")):
+        return None
+    return (
+        "You are connected by SSH. A forwarded port carries the page but not the video: "
+        "to use your own computer's browser and camera, run this with --lan."
+    )

@@ -1,0 +1,74 @@
+"""The launcher as a child process, under the Python that has the WebUI."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from jetson_kit.errors import BusyError
+from jetson_kit.host import locks
+from jetson_kit.host.home import Home
+from jetson_kit.host.keys import KEY_VARIABLE
+from jetson_kit.webui.launcher import FOLDER
+from jetson_kit.webui.launcher.settings import Settings
+
+_GRACE_S = 5
+
+
+@contextmanager
+def launched(home: Home, python: Path, settings: Settings) -> Iterator[Iterable[str]]:
+    """Give the launcher's output, line by line. It ends with the block, or with this process."""
+    end_orphan(home)
+    busy = BusyError("An earlier WebUI is still ending.", next_step="jetson-cosmos stop")
+    # ROS and JetPack put packages on PYTHONPATH that would hide the environment's own.
+    isolation = [] if python == Path(sys.executable) else ["-E"]
+    with (
+        locks.hold(_lock_file(home), busy) as lock,
+        subprocess.Popen(
+            [python, *isolation, "-m", FOLDER.name],
+            cwd=FOLDER.parent,
+            env={name: value for name, value in os.environ.items() if name != KEY_VARIABLE},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            bufsize=0,
+            pass_fds=[lock],
+            start_new_session=True,
+        ) as child,
+    ):
+        assert child.stdin and child.stdout
+        try:
+            locks.name_holder(lock, child.pid)
+            unsent = memoryview(settings.to_line())
+            with suppress(BrokenPipeError):
+                while unsent:
+                    unsent = unsent[child.stdin.write(unsent) :]
+            yield (line.decode(errors="replace") for line in child.stdout)
+        finally:
+            child.stdin.close()
+            try:
+                with suppress(subprocess.TimeoutExpired):
+                    child.wait(_GRACE_S)
+            finally:
+                child.kill()
+
+
+def end_orphan(home: Home) -> bool:
+    """End a launcher whose kit was killed, if it has not yet noticed that itself."""
+    pid = locks.holder(_lock_file(home))
+    if pid is None:
+        return False
+    with suppress(ProcessLookupError):
+        os.kill(pid, signal.SIGKILL)
+    deadline = time.monotonic() + _GRACE_S
+    while locks.holder(_lock_file(home)) == pid and time.monotonic() < deadline:
+        time.sleep(0.05)
+    return True
+
+
+def _lock_file(home: Home) -> Path:
+    return home.state / "webui-launcher.lock"

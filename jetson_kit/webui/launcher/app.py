@@ -1,0 +1,85 @@
+"""The package's application, with our guards before it and a few routes answered by us."""
+
+import re
+from pathlib import Path
+
+from aiohttp import web
+from aiohttp.typedefs import Handler, Middleware
+
+from . import FOLDER
+from .backend import Backend
+from .guard import guards, is_this_machine
+from .page import rewritten
+from .settings import Settings
+from .stock import adapted_server, video_on_loopback_only
+
+_OPEN_CAMERAS = ("/offer", "/api/rtsp/start")
+_RTSP_URL = re.compile(r"rtsps?://[^\s/]\S*")
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'self'; script-src 'self' 'unsafe-inline'; style-src 'self' 'unsafe-inline'; "
+        "img-src 'self' data:; base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
+    ),
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-cache",
+}
+
+
+async def build_app(settings: Settings) -> web.Application:
+    backend = Backend(settings)
+    server = adapted_server(settings, backend)
+    page = Path(server.__file__).with_name("static").joinpath("index.html").read_text("utf-8")
+    app: web.Application = await server.create_app()
+    own_routes = _own_routes(settings, backend, rewritten(page, settings))
+    app.middlewares.extend([*guards(settings), own_routes, _check_camera])
+    app.on_response_prepare.append(_add_headers)
+    return app
+
+
+def _own_routes(settings: Settings, backend: Backend, page: str) -> Middleware:
+    ours = {name: (FOLDER / f"{name}.js").read_text("utf-8") for name in ("icons", "page")}
+    scripts = {f"/kit/{name}.js": text for name, text in {**settings.scripts, **ours}.items()}
+    service = {"name": "jetson-cosmos", "url": settings.api_base}
+
+    @web.middleware
+    async def answer(request: web.Request, handler: Handler) -> web.StreamResponse:
+        match request.path:
+            case "/":
+                return web.Response(text=page, content_type="text/html")
+            case "/login":
+                raise web.HTTPSeeOther("/")
+            case "/detect-services":
+                return web.json_response({"detected": [service], "default": service})
+            case "/models":
+                first = backend.models[0]
+                listed = [{"id": name, "current": name == first} for name in backend.models]
+                return web.json_response({"models": listed})
+            case "/kit/state":
+                return web.json_response({**await backend.state(), "models": backend.models})
+            case path if path in scripts:
+                return web.Response(text=scripts[path], content_type="text/javascript")
+        return await handler(request)
+
+    return answer
+
+
+@web.middleware
+async def _check_camera(request: web.Request, handler: Handler) -> web.StreamResponse:
+    if request.method == "POST" and request.path in _OPEN_CAMERAS:
+        try:
+            camera = (await request.json()).get("rtsp_url")
+        except (ValueError, LookupError, AttributeError):
+            return web.json_response({"error": "The body must be a JSON object."}, status=400)
+        # The package would open anything that FFmpeg can, local files too.
+        if camera and not (isinstance(camera, str) and _RTSP_URL.fullmatch(camera)):
+            problem = "Only rtsp:// and rtsps:// URLs, without spaces, are accepted."
+            return web.json_response({"error": problem}, status=400)
+        # Chromium sends video to a loopback address. Other browsers may need the machine's own.
+        is_chromium = "Chrome/" in request.headers.get("User-Agent", "")
+        video_on_loopback_only.set(is_chromium and is_this_machine(request.remote))
+    return await handler(request)
+
+
+async def _add_headers(request: web.Request, response: web.StreamResponse) -> None:
+    response.headers.update(_HEADERS)

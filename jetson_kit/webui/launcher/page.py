@@ -1,0 +1,23 @@
+"""The package's page, rewritten on its way out."""
+
+import json
+import re
+
+from .settings import Settings
+
+_CDN_SCRIPT = re.compile(r'<script src="https://[^"]*/([\w-]+)@[^"]*"></script>')
+_ICE_SERVERS = re.compile(r"iceServers:\s*\[[^\]]*\]")
+
+
+def rewritten(page: str, settings: Settings) -> str:
+    def local_script(found: re.Match[str]) -> str:
+        name = found[1]
+        return f'<script src="/kit/{name}.js"></script>' if name in settings.scripts else ""
+
+    chosen = json.dumps({"prompt": settings.prompt, "maxTokens": settings.max_tokens})
+    # No "<", so that a prompt cannot end the script.
+    chosen = chosen.replace("<", "\\u003c")
+    before = f'<script>const kit = {chosen};</script><script src="/kit/icons.js"></script>'
+    page = _ICE_SERVERS.sub("iceServers: []", _CDN_SCRIPT.sub(local_script, page))
+    page = page.replace("</body>", '<script src="/kit/page.js"></script></body>', 1)
+    return page.replace("<script", f"{before}<script", 1)

@@ -1,0 +1,95 @@
+"""Every name of live-vlm-webui and its libraries that the launcher replaces."""
+
+import asyncio
+import logging
+import sys
+import time
+from contextvars import ContextVar
+from functools import partial
+from importlib import import_module
+from types import SimpleNamespace
+from typing import Any
+
+from PIL import Image
+
+from .backend import Backend, NoCaption, as_data_url, caption_in
+from .settings import Settings
+
+TESTED_VERSION = "0.4.0"
+_RTSP_OPTIONS = {"rtsp_transport": "tcp", "max_delay": "500000", "timeout": "5000000"}
+
+video_on_loopback_only: ContextVar[bool] = ContextVar("video_on_loopback_only", default=False)
+"""Set for each request, since it depends on where the browser is."""
+
+
+def adapted_server(settings: Settings, backend: Backend) -> Any:
+    """The package's `server` module, held to our endpoint and kept off the internet."""
+    _stand_in_for_opencv()
+    package: Any = import_module("live_vlm_webui")
+    _warn_about_versions(package.__version__)
+    server = package.server
+    server.default_vlm_config.update(
+        model=settings.models[0], api_base=settings.api_base, prompt=settings.prompt
+    )
+    package.vlm_service.AsyncOpenAI = lambda **_: None
+    server.VLMService = _service_class(server.VLMService, settings, backend)
+    server.VideoProcessorTrack.process_every_n_frames = settings.frame_interval
+    # The package sets no time-out, and opens the camera on the event loop.
+    server.RTSPVideoTrack = partial(server.RTSPVideoTrack, options=_RTSP_OPTIONS)
+    _keep_video_local(server)
+    return server
+
+
+def _stand_in_for_opencv() -> None:
+    """The package's OpenCV needs libGL, which headless boards lack, only to swap red and blue."""
+    opencv: Any = SimpleNamespace(COLOR_BGR2RGB=None, cvtColor=lambda bgr, _: bgr[..., ::-1].copy())
+    sys.modules["cv2"] = opencv
+
+
+def _warn_about_versions(version: str) -> None:
+    if version != TESTED_VERSION:
+        logging.warning("This is live-vlm-webui %s; only %s is tested.", version, TESTED_VERSION)
+    cryptography = import_module("cryptography").__version__
+    if sys.version_info < (3, 11) and int(cryptography.split(".")[0]) >= 51:
+        logging.warning("On Python 3.10 the video stays black unless cryptography is below 51.")
+
+
+def _keep_video_local(server: Any) -> None:
+    ice: Any = import_module("aioice.ice")
+    configuration, machine_addresses = server.RTCConfiguration, ice.get_host_addresses
+
+    def video_addresses(use_ipv4: bool, use_ipv6: bool) -> list[str]:
+        others = [] if video_on_loopback_only.get() else machine_addresses(use_ipv4, use_ipv6)
+        return others or ["127.0.0.1"]
+
+    ice.get_host_addresses = video_addresses
+    # An empty list, because None means Google's STUN server.
+    server.RTCConfiguration = lambda **_: configuration(iceServers=[])
+
+
+def _service_class(stock: Any, settings: Settings, backend: Backend) -> type:
+    class Service(stock):  # type: ignore[misc]
+        def __init__(self, **session: Any) -> None:
+            super().__init__(**session, max_tokens=settings.max_tokens)
+            self.current_response = "Waiting for the first caption…"
+
+        def update_api_settings(self, *_: object) -> None:
+            """The page cannot choose where frames go."""
+
+        async def analyze_image(self, image: Image.Image, prompt: str | None = None) -> str:
+            started = time.perf_counter()
+            picture = await asyncio.to_thread(as_data_url, image, settings.max_image_pixels)
+            question = (prompt or self.prompt, self.model, self.max_tokens)
+            self._last_request_payload = backend.request_for(f"{picture[:60]}...", *question)
+            try:
+                reply = await backend.complete(backend.request_for(picture, *question))
+                self._last_response_payload = reply
+                caption = caption_in(reply)
+            except NoCaption as reason:
+                return f"No caption. {reason}"
+            self.last_inference_time = time.perf_counter() - started
+            self.total_inference_time += self.last_inference_time
+            self.total_inferences += 1
+            return caption
+
+    return Service
