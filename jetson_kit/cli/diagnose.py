@@ -1,0 +1,76 @@
+import gzip
+import zlib
+from io import BufferedReader
+from typing import IO, Annotated, cast
+
+import typer
+
+from jetson_kit.cli.app import command_app
+from jetson_kit.cli.output import JsonFlag, say, say_json, tell
+from jetson_kit.errors import InputError
+from jetson_kit.host.home import Home
+from jetson_kit.host.last_start import diagnose_last_start, read_lines
+from jetson_kit.planning.diagnose import diagnose
+from jetson_kit.planning.diagnosis import Diagnosis
+
+app = command_app()
+
+_GZIP_MAGIC = b"\x1f\x8b"
+_UTILIZATION = {"lower": "lower it", "raise": "raise it", "keep": "changing it will not help"}
+
+
+@app.command(epilog="Example: docker logs vllm 2>&1 | jetson-cosmos diagnose - --exit-code 137")
+def command(
+    file: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[FILE]", help="A log, or - for standard input. Default: the last start."
+        ),
+    ] = None,
+    exit_code: Annotated[
+        int | None, typer.Option(metavar="N", help="The exit code of the engine or its container.")
+    ] = None,
+    oom_killed: Annotated[
+        bool, typer.Option("--oom-killed", help="docker inspect shows State.OOMKilled as true.")
+    ] = False,
+    json: JsonFlag = False,
+) -> None:
+    """Explain a failure from its log: the cause, the decisive lines and the remedy."""
+    if file is None:
+        found = diagnose_last_start(Home.current(), exit_code=exit_code, oom_killed=oom_killed)
+    else:
+        found = _diagnose_file(file, exit_code, oom_killed)
+    if json:
+        say_json(found.as_json())
+    else:
+        _show(found)
+
+
+def _diagnose_file(file: str, exit_code: int | None, oom_killed: bool) -> Diagnosis:
+    try:
+        with open(0 if file == "-" else file, "rb", closefd=file != "-") as log:
+            if log.isatty():
+                tell("Paste the log, then press Ctrl-D.")
+            lines = read_lines(_unpacked(log))
+            return diagnose(lines, exit_code=exit_code, oom_killed=oom_killed)
+    except (OSError, EOFError, zlib.error) as error:
+        name = "standard input" if file == "-" else file
+        raise InputError(
+            f"Cannot read {name}: {getattr(error, 'strerror', None) or error}.",
+            next_step="name a log file, or leave it out to diagnose the last start",
+        ) from None
+
+
+def _unpacked(log: BufferedReader) -> IO[bytes]:
+    packed = not log.isatty() and log.peek(2).startswith(_GZIP_MAGIC)
+    return cast(IO[bytes], gzip.GzipFile(fileobj=log)) if packed else log
+
+
+def _show(found: Diagnosis) -> None:
+    say(found.summary)
+    for line in found.evidence:
+        say(f"  > {line}")
+    say(f"  Kind: {found.kind}")
+    if found.memory:
+        say(f"  GPU memory utilization: {_UTILIZATION[found.utilization]}")
+    say(f"  Next: {found.remedy}")

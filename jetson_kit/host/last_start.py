@@ -1,0 +1,117 @@
+"""What is kept of the engine's last start, and reading logs as people save them."""
+
+import codecs
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from jetson_kit.errors import InputError
+from jetson_kit.host.files import read_record, write_record
+from jetson_kit.host.home import Home
+from jetson_kit.planning.diagnose import Rule, diagnose
+from jetson_kit.planning.diagnose.lines import LONGEST_LINE, OVERLAP, without_escapes
+from jetson_kit.planning.diagnosis import Diagnosis
+
+_BLOCK = 1 << 16
+
+
+@dataclass(frozen=True)
+class _Exit:
+    exit_code: int | None = None
+    oom_killed: bool = False
+    was_ready: bool | None = None
+
+
+def engine_log(home: Home) -> Path:
+    return home.state / "engine.log"
+
+
+def _exit_file(home: Home) -> Path:
+    return home.state / "engine-exit.json"
+
+
+def _verdict_file(home: Home) -> Path:
+    return home.state / "engine-verdict.json"
+
+
+def save_exit(home: Home, exit_code: int | None, oom_killed: bool, was_ready: bool | None) -> None:
+    write_record(_exit_file(home), _Exit(exit_code, oom_killed, was_ready))
+
+
+def save_verdict(home: Home, diagnosis: Diagnosis) -> None:
+    """For a failure that the log cannot show. It wins over the exit that ending the engine gave."""
+    write_record(_verdict_file(home), diagnosis)
+
+
+def clear_exit(home: Home) -> None:
+    """Forget the exit and the verdict, as a new start begins."""
+    _exit_file(home).unlink(missing_ok=True)
+    _verdict_file(home).unlink(missing_ok=True)
+
+
+def diagnose_last_start(
+    home: Home,
+    *,
+    exit_code: int | None = None,
+    oom_killed: bool = False,
+    extra_rules: Iterable[Rule] = (),
+) -> Diagnosis:
+    """An exit that the caller gives wins over what was saved."""
+    if exit_code is None and not oom_killed:
+        verdict = read_record(_verdict_file(home), Diagnosis)
+        if verdict:
+            return verdict
+    saved = read_record(_exit_file(home), _Exit) or _Exit()
+    try:
+        log = engine_log(home).open("rb")
+    except FileNotFoundError:
+        raise InputError(
+            "No engine has been started here, so there is no log to read.",
+            next_step="jetson-cosmos serve, or name a log: jetson-cosmos diagnose FILE",
+        ) from None
+    with log:
+        return diagnose(
+            read_lines(log),
+            exit_code=saved.exit_code if exit_code is None else exit_code,
+            oom_killed=oom_killed or saved.oom_killed,
+            was_ready=saved.was_ready,
+            extra_rules=extra_rules,
+        )
+
+
+def read_lines(file: IO[bytes]) -> Iterator[str]:
+    """The lines that are not empty, without colours. A very long one comes in overlapping pieces."""
+    rest = ""
+    for text in _decoded(file):
+        # A power cut leaves runs of NUL in a file.
+        text = without_escapes(rest + text).replace("\r", "\n").replace("\0", "\n")
+        *lines, rest = text.split("\n")
+        yield from filter(None, lines)
+        if len(rest) > LONGEST_LINE:
+            yield rest
+            rest = rest[-OVERLAP:]
+    if rest:
+        yield rest
+
+
+def _decoded(file: IO[bytes]) -> Iterator[str]:
+    block = file.read(_BLOCK)
+    while 0 < len(block) < 4 and (more := file.read(_BLOCK)):
+        block += more
+    decoder = codecs.getincrementaldecoder(_encoding(block))(errors="replace")
+    while block:
+        yield decoder.decode(block)
+        block = file.read(_BLOCK)
+    yield decoder.decode(b"", final=True)
+
+
+def _encoding(head: bytes) -> str:
+    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    even, odd = head[:200:2], head[1:200:2]
+    if odd.count(0) > len(odd) / 2 and 0 not in even:
+        return "utf-16-le"
+    if even.count(0) > len(even) / 2 and 0 not in odd:
+        return "utf-16-be"
+    return "utf-8-sig"
