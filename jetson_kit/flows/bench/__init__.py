@@ -1,0 +1,5 @@
+"""Measuring a server.
+
+`window`, `run` and `folder` know a workload only as the protocol in `workload`. `chat` has the
+text, image and video workloads. `session` joins the two halves, as `bench` and `measure`.
+"""
