@@ -81,7 +81,7 @@ def diagnose_last_start(
 
 
 def read_lines(file: IO[bytes]) -> Iterator[str]:
-    """The lines that are not empty, without colours. A very long one comes in overlapping pieces."""
+    """The lines that are not empty, without colours. A huge one comes in overlapping pieces."""
     rest = ""
     for text in _decoded(file):
         # A power cut leaves runs of NUL in a file.

@@ -8,7 +8,8 @@ from jetson_kit.planning.diagnose.lines import as_evidence
 from jetson_kit.planning.diagnose.milestones import Stage
 from jetson_kit.planning.diagnose.rule import Rule, Weight
 from jetson_kit.planning.diagnose.rules import RULES, endings, memory
-from jetson_kit.planning.diagnose.scan import Finding, Quote, Sign, Start, last_start
+from jetson_kit.planning.diagnose.scan import Finding, Quote, Start, last_start
+from jetson_kit.planning.diagnose.signs import Sign
 from jetson_kit.planning.diagnosis import Diagnosis, Figures, MemoryStep
 
 _SIGNALLED = 128  # A shell and Docker add this to the number of the signal.
@@ -67,10 +68,10 @@ def _report(rule: Rule, start: Start, *quotes: Quote | None) -> Diagnosis:
 def _step_reached(start: Start, ready: bool) -> MemoryStep:
     if ready:
         return "runtime"
-    stage = start.stage
-    # A frame fills a gap in an excerpt. It cannot move a failure past a measurement never made.
-    if start.frame and (stage < Stage.PROFILING or "encoder_tokens" not in start.figures):
-        stage = max(stage, start.frame)
+    stage = max(start.stage, start.frame or Stage.NOTHING)
+    # Profiling warms the sampler too, so this decides only where nothing else does.
+    if stage is Stage.NOTHING and Sign.WARM_UP in start.signs:
+        return "kv_alloc"
     if stage is Stage.MEASURED and start.figures.get("kv_available", 1) <= 0:
         return "kv_sizing"
     if stage >= Stage.MEASURED:
@@ -80,7 +81,9 @@ def _step_reached(start: Start, ready: bool) -> MemoryStep:
 
 def _context(start: Start, step: MemoryStep | None) -> Quote | None:
     """The earlier line that explains a memory failure at this step."""
-    if step in ("kv_sizing", "kv_alloc"):
+    if step == "kv_sizing":
+        return start.figure_lines.get("kv_available")
+    if step == "kv_alloc":
         return start.figure_lines.get("kv_available", start.progress)
     if step == "profile":
         return start.figure_lines.get("encoder_tokens", start.progress)
@@ -94,7 +97,8 @@ def _found(start: Start, finding: Finding, ready: bool) -> Diagnosis:
         rule = memory.AT_STEP[step]
         if any("NvMap" in line or "NVML_SUCCESS" in line for line, _ in finding.quotes):
             rule = replace(rule, remedy=f"{rule.remedy} {memory.TEGRA_NOTE}")
-    return _report(rule, start, _context(start, step), *finding.quotes)
+    unsure = start.exception if finding.weight < Weight.CAUSE else None
+    return _report(rule, start, _context(start, step), *finding.quotes, unsure)
 
 
 def _kill_quote(start: Start, oom_killed: bool) -> Quote:
@@ -120,7 +124,9 @@ def _unexplained(start: Start, exit_code: int | None, ready: bool) -> Diagnosis:
     refusal = start.refusal
     if exit_code in endings.BY_EXIT_CODE and not start.exception:
         return _report(endings.BY_EXIT_CODE[exit_code], start, start.last_line, ending)
-    if refusal and not failed and not start.exception:
+    # A refused request ends no server, but the log may be a client's.
+    a_server_failed = failed and (death is not None or start.stage is not Stage.NOTHING)
+    if refusal and not a_server_failed and not start.exception:
         return _found(start, refusal, ready)
     if start.exception:
         return _report(endings.UNKNOWN, start, start.exception, death)

@@ -27,13 +27,13 @@ _LEVEL = re.compile(
 )
 _SOURCE = re.compile(
     r"""\s*(?:raise \w|assert \S|except[ :]|logger\.\w+\(|f["'])"""
-    r"""|\s+(?:["'#^~]|(?:return|if|elif|with) |[\w.]+ \+?= )"""
+    r"""|\s+(?:["'#^~]|(?:return|if|elif|with) |[\w.]+ \+?= |  [\w.]+(?<!Error)\()"""
 )
 _FRAME = re.compile(r'[\s|]*File "[^"]*", line \d')
 
 _MASK = "***"
 _SECRETS = (
-    r"(://)[^\s/@]{1,500}(?=@)",
+    r"(://)[^\s/]{1,500}(?=@)",
     r"(\?)[\w.%-]{1,80}=[^\s'\"<>]+",  # a signed URL's query, also where only its path is shown
     r"\b(nvapi-|hf_(?=[A-Za-z0-9]{20})|sk-|gh[pos]_|eyJ)[\w.-]{8,}",
     r"(?i)\b(bearer |authorization['\"]?[:=] ?['\"]?(?:basic|apikey|token) )[^\s'\"]+",
@@ -51,9 +51,9 @@ def without_escapes(text: str) -> str:
 
 
 def unwrapped(lines: Iterable[str]) -> Iterator[str]:
-    """Lines of bounded length, without colours, line ends or Docker's JSON around them."""
+    """Lines of bounded length, without colours, line ends or the JSON of Docker or the journal."""
     for line in lines:
-        if line.startswith(('{"log":', '{"MESSAGE":')):
+        if line.startswith('{"'):
             line = _from_json(line)
         line = without_escapes(line).rstrip()
         if len(line) <= LONGEST_LINE and "\r" not in line and "\n" not in line:
@@ -67,9 +67,10 @@ def unwrapped(lines: Iterable[str]) -> Iterator[str]:
 
 def _from_json(line: str) -> str:
     try:
-        text = next(iter(json.loads(line).values()))
+        record = json.loads(line)
     except (ValueError, RecursionError):
         return line
+    text = record.get("log", record.get("MESSAGE"))
     return text if isinstance(text, str) else line
 
 

@@ -7,6 +7,7 @@ from functools import cache
 
 from jetson_kit.planning.diagnose.lines import LONGEST_LINE, message, without_escapes
 from jetson_kit.planning.diagnose.phrases import PhraseBook
+from jetson_kit.planning.diagnose.signs import SIGNS, Sign
 from jetson_kit.units import GIB
 
 
@@ -29,6 +30,8 @@ class Milestone:
     phrases: tuple[str, ...]
     once: bool = False
     """A start prints it once, so a second one belongs to the next start."""
+    rehearsed: bool = False
+    """Newer releases also do this while profiling, to estimate its memory."""
 
 
 _WARMING = "warming up, with up to 2 minutes of silence"
@@ -44,7 +47,10 @@ MILESTONES = (
         ("Loading safetensors checkpoint shards", "Loading model from scratch"),
     ),
     Milestone(
-        Stage.PROFILING, "profiling", ("Model loading took", "Loading model weights took"), True
+        Stage.PROFILING,
+        "profiling",
+        ("Model loading took", "Loading model weights took"),
+        once=True,
     ),
     Milestone(Stage.PROFILING, "profiling", ("Encoder cache will be initialized",)),
     Milestone(
@@ -59,9 +65,12 @@ MILESTONES = (
         ("KV cache size: * tokens", "Maximum concurrency for", "# GPU blocks:"),
     ),
     Milestone(
-        Stage.ALLOCATING, "capturing graphs", ("Capturing CUDA graph", "Capturing CUDA graphs")
+        Stage.ALLOCATING,
+        "capturing graphs",
+        ("Capturing CUDA graph", "Capturing CUDA graphs"),
+        rehearsed=True,
     ),
-    Milestone(Stage.ALLOCATING, None, ("Graph capturing finished",)),
+    Milestone(Stage.ALLOCATING, None, ("Graph capturing finished",), rehearsed=True),
     Milestone(
         Stage.ALLOCATING,
         _WARMING,
@@ -95,7 +104,6 @@ FRAMES = {
     "allocate_kv_cache_tensors": Stage.ALLOCATING,
     "compile_or_warm_up_model": Stage.ALLOCATING,
     "capture_model": Stage.ALLOCATING,
-    "when warming up * dummy requests": Stage.ALLOCATING,
 }
 
 _SIZE = r"-?\d{1,6}(?:\.\d{1,20})?"
@@ -125,10 +133,10 @@ def figures_in(line: str, pattern: re.Pattern[str]) -> dict[str, int]:
 
 
 @cache
-def _phases() -> PhraseBook[str]:
-    return PhraseBook(
-        (phrase, each.phase) for each in MILESTONES if each.phase for phrase in each.phrases
-    )
+def _phases() -> PhraseBook[str | None]:
+    noise = [(phrase, None) for phrase in SIGNS[Sign.NOISE]]
+    marks = [(phrase, each.phase) for each in MILESTONES if each.phase for phrase in each.phrases]
+    return PhraseBook([*noise, *marks])
 
 
 def phase_of(line: str) -> str | None:

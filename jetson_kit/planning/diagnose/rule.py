@@ -16,8 +16,9 @@ class Weight(IntEnum):
 
     STATUS = 1  # a request's status code, with no reason
     REQUEST = 2  # one request failed, and the server lives on
-    SYMPTOM = 3  # true, but another line may say why
-    CAUSE = 4
+    WRAPPER = 3  # an error that carries another inside it
+    SYMPTOM = 4  # true, but another line may say why
+    CAUSE = 5
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,8 @@ class Rule:
     utilization: Direction = "keep"
     early: bool = False
     """It comes before the engine prints anything, so after another failure it is a new start."""
+    while_serving: bool = False
+    """Its symptoms still count once the server is ready, when a bad request can cause others'."""
 
     def diagnosis(self, evidence: Iterable[str], figures: Figures) -> Diagnosis:
         step = "load" if self.step == "reached" else self.step

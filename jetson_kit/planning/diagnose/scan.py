@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from enum import Enum, auto
 from typing import NamedTuple
 
 from jetson_kit.planning.diagnose.lines import is_calm, is_code, message, unwrapped
@@ -17,59 +16,8 @@ from jetson_kit.planning.diagnose.milestones import (
 )
 from jetson_kit.planning.diagnose.phrases import PhraseBook
 from jetson_kit.planning.diagnose.rule import Rule, Weight
+from jetson_kit.planning.diagnose.signs import SHELL_KILL, SIGNS, Sign
 
-
-class Sign(Enum):
-    ECHO = auto()  # a prompt or an answer, which may say anything
-    ANSWERED = auto()
-    FP8_KV = auto()
-    KILL = auto()
-    OOM_KILL = auto()
-    DEATH = auto()  # closes every kind of failure, and names none
-    EXIT = auto()
-
-
-_SIGNS = {
-    Sign.ECHO: ("Received request", "Generated response", "Request * details: prompt"),
-    Sign.ANSWERED: ('"POST /v1/ * " 200',),
-    Sign.FP8_KV: (
-        "kv_cache_dtype=fp8",
-        "'kv_cache_dtype': 'fp8",
-        "Using fp8 * data type to store kv cache",
-        "Using KV cache scaling factor * fp8",
-        # Only these two backends take an FP8 KV cache on Orin.
-        "potential backends: ['FLASHINFER', 'TRITON_ATTN']",
-    ),
-    Sign.KILL: (
-        "Killed",
-        "Failed core proc(s): * : -9",
-        "exited with code 137",
-        "exit code: 137",
-        "exit code: -9",
-        "exit code -9",
-        "Exited (137)",
-        "status=137",
-        "Signals.SIGKILL",
-    ),
-    Sign.OOM_KILL: (
-        "Out of memory: Killed process",
-        "oom-kill:constraint",
-        "killed by the OOM killer",
-        "result 'oom-kill'",
-        '"OOMKilled": true',
-        "OOMKilled=true",
-        "Reason: * OOMKilled",
-    ),
-    Sign.DEATH: (
-        "Engine core initialization failed",
-        "proc * died unexpectedly",
-        "WorkerProc initialization failed",
-        "EngineDeadError",
-    ),
-    Sign.EXIT: ("exited with code", "Main process exited"),
-}
-# As a shell reports it, or systemd. The word alone also occurs in advice.
-_KILLED = re.compile(r"^Killed\b(?! process)|\d Killed\b|code=killed, status=9/")
 _EXCEPTION = re.compile(r"[\s|]*[\w.]{0,120}(?:Error|Exception)(?::|$)|\s+Value error, ")
 _COMPLAINT = re.compile(r"(?i)error\b|fatal|failed|panic")
 _AFTERMATH = re.compile(r"CancelledError|EngineGenerateError|Failed with result")
@@ -97,6 +45,8 @@ class Start:
     stage: Stage = Stage.NOTHING
     progress: Quote | None = None
     """The line that shows the stage."""
+    whole: bool = False
+    """The log began before the model loaded, so a line that it lacks was never printed."""
     frame: Stage | None = None
     figures: dict[str, int] = field(default_factory=dict)
     figure_lines: dict[str, Quote] = field(default_factory=dict)
@@ -121,15 +71,15 @@ _Meaning = Sign | Milestone | re.Pattern[str] | Stage | Trigger
 
 def _entries(rules: Iterable[Rule]) -> Iterator[tuple[str, _Meaning]]:
     """In the order in which the meanings of one line are acted on."""
-    for sign, phrases in _SIGNS.items():
-        if sign in (Sign.ECHO, Sign.ANSWERED):
+    for sign, phrases in SIGNS.items():
+        if sign in (Sign.NOISE, Sign.ANSWERED):
             yield from ((phrase, sign) for phrase in phrases)
     for milestone in MILESTONES:
         yield from ((phrase, milestone) for phrase in milestone.phrases)
     yield from ((phrase, re.compile(pattern)) for phrase, pattern in FIGURES.items())
     yield from FRAMES.items()
-    for sign, phrases in _SIGNS.items():
-        if sign not in (Sign.ECHO, Sign.ANSWERED):
+    for sign, phrases in SIGNS.items():
+        if sign not in (Sign.NOISE, Sign.ANSWERED):
             yield from ((phrase, sign) for phrase in phrases)
     for rule in rules:
         yield from ((phrase, Trigger(rule, rule.weight)) for phrase in rule.phrases)
@@ -146,15 +96,19 @@ def last_start(lines: Iterable[str], rules: Iterable[Rule]) -> Start:
     for line in unwrapped(lines):
         if line == previous:
             continue
-        found = book.find(line)
-        # Without their first letters, these match in either case.
-        troubled = "rror" in line or "ail" in line or "xception" in line or "atal" in line
-        troubled = troubled or "ERROR" in line or "FATAL" in line or "anic" in line
+        found, troubled = book.find(line), _may_complain(line)
         if found or troubled:
             scan.read(line, previous, found, troubled)
         previous = line
     scan.start.last_line = Quote(previous) if previous else None
     return scan.start
+
+
+def _may_complain(line: str) -> bool:
+    """Much faster than a pattern. Without their first letters, words match in either case."""
+    if "rror" in line or "ailed" in line or "xception" in line or "atal" in line:
+        return True
+    return "ERROR" in line or "FAILED" in line or "FATAL" in line or "anic" in line
 
 
 class _Scan:
@@ -172,7 +126,7 @@ class _Scan:
             if isinstance(meaning, Stage):
                 if self.start.frame is None and not is_calm(line, place):
                     self.start.frame = meaning
-            elif meaning is Sign.ECHO:
+            elif meaning is Sign.NOISE:
                 return
             elif isinstance(meaning, Sign):
                 # `docker inspect` indents its keys as a traceback does a string.
@@ -184,24 +138,34 @@ class _Scan:
                 if not _EXCEPTION.match(text):
                     self._reach(meaning, Quote(line, place))
             elif isinstance(meaning, Trigger):
-                counts = meaning.weight <= Weight.REQUEST or not is_calm(line, place)
-                if counts and (best is None or meaning.weight > best[0].weight):
+                heavier = best is None or meaning.weight > best[0].weight
+                if heavier and self._counts(meaning, line, place):
                     best = meaning, place
             else:
                 for name, value in figures_in(line, meaning).items():
                     self.start.figures[name] = value
-                    self.start.figure_lines[name] = Quote(line, place)
+                    self.start.figure_lines.setdefault(name, Quote(line, place))
         if best:
             self._find(best[0], Quote(line, best[1]))
         elif troubled and not code and not explained:
             self._complain(line, text)
 
+    def _counts(self, trigger: Trigger, line: str, place: int) -> bool:
+        if trigger.weight <= Weight.REQUEST:
+            return True
+        vague = trigger.weight < Weight.CAUSE and not trigger.rule.while_serving
+        return not (vague and self.start.stage is Stage.READY) and not is_calm(line, place)
+
     def _reach(self, milestone: Milestone, quote: Quote) -> None:
         if milestone.once and milestone.stage <= self.start.stage:
             self.start = Start()
-        if milestone.stage > self.start.stage:
-            self.start.stage, self.start.progress = milestone.stage, quote
-            self.start.went_on()
+        start = self.start
+        if milestone.rehearsed and start.whole and start.stage is Stage.PROFILING:
+            return
+        if milestone.stage > start.stage:
+            start.whole = start.whole or milestone.stage < Stage.LOADING
+            start.stage, start.progress, start.refusal = milestone.stage, quote, None
+            start.went_on()
 
     def _note(self, sign: Sign, quote: Quote, text: str) -> bool:
         start = self.start
@@ -209,12 +173,11 @@ class _Scan:
             start.stage = Stage.READY
             start.progress = start.progress or quote
             start.went_on()
-        elif sign is Sign.KILL and quote.line[quote.place :].lower().startswith("killed"):
-            if not _KILLED.search(text):
+        elif sign is Sign.KILLED_WORD:
+            if not SHELL_KILL.search(text):
                 return False
-            start.signs.setdefault(sign, quote)
-        else:
-            start.signs.setdefault(sign, quote)
+            sign = Sign.KILL
+        start.signs.setdefault(sign, quote)
         return True
 
     def _find(self, trigger: Trigger, quote: Quote) -> None:
@@ -242,6 +205,8 @@ class _Scan:
         start = self.start
         if Sign.EXIT in start.signs or Sign.KILL in start.signs:
             return True
+        if start.stage is Stage.READY:
+            return trigger.weight is Weight.CAUSE
         if start.failure is None or start.failure.rule is trigger.rule:
             return False
         return Sign.DEATH in start.signs or trigger.weight is Weight.CAUSE

@@ -1,6 +1,6 @@
 """Docker, registries and NVIDIA's container runtime."""
 
-from jetson_kit.planning.diagnose.rule import Rule
+from jetson_kit.planning.diagnose.rule import Rule, Weight
 
 RULES = (
     Rule(
@@ -120,6 +120,7 @@ RULES = (
         "Docker could not start the container.",
         "Read the end of Docker's message. sudo journalctl -u docker has more.",
         symptoms=("OCI runtime create failed", "failed to create task for container"),
+        weight=Weight.WRAPPER,
         early=True,
     ),
 )

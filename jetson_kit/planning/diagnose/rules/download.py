@@ -65,7 +65,7 @@ RULES = (
             "ResourceNotFoundException",
             "ResourceFilesNotFoundException",
         ),
-        symptoms=("Error: * could not be found",),
+        symptoms=("Error: Target * could not be found", "Error: ' * ' could not be found"),
     ),
     Rule(
         "rate_limited",

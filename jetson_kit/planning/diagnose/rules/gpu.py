@@ -46,10 +46,11 @@ BROKEN_IMAGE = Rule(
         "Could not find nvcc",
         "vllm: command not found",
         "vllm: not found",
-        "No module named",
+        "python * : No module named",
     ),
     phrases=("exec: * executable file not found",),
     early=True,
+    while_serving=True,
 )
 
 RULES = (
@@ -132,6 +133,8 @@ RULES = (
         symptoms=(
             "Failed to infer device type",
             "NvRmMemInitNvmap failed",
+            "NvRmMemInit failed",
+            "NvRmMemMgrInit failed",
             "NvRmGpuLibOpen failed",
             "Device string must not be empty",
             "CUDA driver initialization failed",
@@ -140,6 +143,12 @@ RULES = (
             "NVMLError_LibraryNotFound",
             "NVMLError_DriverNotLoaded",
         ),
+    ),
+    Rule(
+        "static_tls",
+        "A library was loaded too late to get thread-local storage. Memory is not short.",
+        "Put the library that the message names in LD_PRELOAD.",
+        ("cannot allocate memory in static TLS block",),
     ),
     BROKEN_IMAGE,
     Rule(
@@ -162,5 +171,6 @@ RULES = (
             "CUBLAS_STATUS_",
             "NCCL error",
         ),
+        while_serving=True,
     ),
 )

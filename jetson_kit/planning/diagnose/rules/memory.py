@@ -77,18 +77,21 @@ RULES = (
             "std::bad_alloc",
             "MemoryError",
             "ArrayMemoryError",
-            "Cannot allocate memory",
+            "[Errno 12] Cannot allocate memory",
             "unable to allocate CUDA * buffer",
         ),
         # PyTorch empties its cache and tries again after NvMap's complaint, and may succeed.
         symptoms=(
             "NvMapMemAllocInternalTagged * error 12",
             "NvMapMemHandleAlloc * error 12",
-            "out of memory",
+            "error * : out of memory",
+            "failed * out of memory",
+            "Cannot allocate memory",
             "memory allocation of * bytes failed",
             "Killed signal terminated program",
         ),
         step="reached",
+        while_serving=True,
     ),
 )
 

@@ -12,7 +12,6 @@ RULES = (
             "'max_completion_tokens' is too large",
             "maximum context length",
             "longer than the maximum model length",
-            "cannot be greater than max_model_len * output tokens",
             "max_tokens= * cannot be greater than",
             "max_completion_tokens= * cannot be greater than",
             "max_tokens must be at least 1, got -",
@@ -87,7 +86,7 @@ RULES = (
         "A request came without the server's API key.",
         "Send it as a Bearer token. The kit's own commands read JETSON_COSMOS_API_KEY.",
         ('"POST /v1/ * " 401', '"GET /v1/ * " 401', "Error code: 401"),
-        weight=Weight.STATUS,
+        weight=Weight.REQUEST,
     ),
     Rule(
         "request_refused",

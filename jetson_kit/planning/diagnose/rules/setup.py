@@ -1,6 +1,6 @@
 """The engine's flags, and the machine's ports, disks and permissions."""
 
-from jetson_kit.planning.diagnose.rule import Rule
+from jetson_kit.planning.diagnose.rule import Rule, Weight
 
 SHARED_MEMORY = Rule(
     "shared_memory",
@@ -16,6 +16,7 @@ SHARED_MEMORY = Rule(
         "/dev/shm * No space left on device",
     ),
     symptoms=("Bus error",),
+    while_serving=True,
 )
 CRASHED = Rule(
     "crashed",
@@ -28,6 +29,7 @@ CRASHED = Rule(
         "Aborted (core dumped)",
         "Failed core proc(s): * : -11",
     ),
+    while_serving=True,
 )
 
 RULES = (
@@ -91,6 +93,7 @@ RULES = (
             "larger than the number of available GPUs",
             "Invalid `--allowed-local-media-path`",
         ),
+        weight=Weight.WRAPPER,
     ),
     Rule(
         "port_in_use",
@@ -135,6 +138,7 @@ RULES = (
         "Look for swapping (free -h) and a slow disk, then start again. For a slow start, raise"
         " VLLM_ENGINE_READY_TIMEOUT_S.",
         symptoms=("Timed out waiting for engine", "RPC call to * timed out"),
+        while_serving=True,
     ),
     CRASHED,
 )

@@ -1,0 +1,69 @@
+"""Lines that bear on a diagnosis without naming a cause."""
+
+import re
+from enum import Enum, auto
+
+
+class Sign(Enum):
+    NOISE = auto()  # a prompt or an answer, which may say anything, or a harmless ERROR
+    ANSWERED = auto()
+    FP8_KV = auto()
+    WARM_UP = auto()
+    KILLED_WORD = auto()  # a kill only where SHELL_KILL agrees
+    KILL = auto()
+    OOM_KILL = auto()
+    DEATH = auto()  # closes every kind of failure, and names none
+    EXIT = auto()
+
+
+SIGNS = {
+    Sign.NOISE: (
+        "Received request",
+        "Generated response",
+        "Request * details: prompt",
+        "Failed to import Triton kernels",
+        "Cannot use FA version",
+        "Error retrieving safetensors",
+    ),
+    Sign.ANSWERED: ('"POST /v1/ * " 200',),
+    Sign.FP8_KV: (
+        "kv_cache_dtype=fp8",
+        "'kv_cache_dtype': 'fp8",
+        "Using fp8 * data type to store kv cache",
+        "Using KV cache scaling factor * fp8",
+        # Only these two backends take an FP8 KV cache on Orin.
+        "potential backends: ['FLASHINFER', 'TRITON_ATTN']",
+    ),
+    Sign.WARM_UP: ("when warming up * dummy requests",),
+    Sign.KILLED_WORD: ("Killed",),
+    Sign.KILL: (
+        "Failed core proc(s): * : -9",
+        "exited with code 137",
+        "exit code: 137",
+        "exit code: -9",
+        "exit code -9",
+        "Exited (137)",
+        "status=137",
+        "Signals.SIGKILL",
+    ),
+    Sign.OOM_KILL: (
+        *(
+            f"Out of memory: Killed process * ({program}"
+            for program in ("vllm", "python", "pt_main_thread", "llama-server")
+        ),
+        "killed by the OOM killer",
+        "result 'oom-kill'",
+        '"OOMKilled": true',
+        "OOMKilled=true",
+        "Reason: * OOMKilled",
+    ),
+    Sign.DEATH: (
+        "Engine core initialization failed",
+        "proc * died unexpectedly",
+        "WorkerProc initialization failed",
+        "EngineDeadError",
+    ),
+    Sign.EXIT: ("exited with code", "Main process exited"),
+}
+# As a shell reports it, or systemd. The word alone also occurs in advice.
+SHELL_KILL = re.compile(r"^Killed\b(?! process)|\d Killed\b|code=killed, status=9/")
