@@ -69,6 +69,7 @@ def run(
     """
     from jetson_kit.client.endpoint import find_endpoint
     from jetson_kit.host.environments import ensure_environment
+    from jetson_kit.host.facts import read_memory
     from jetson_kit.webui import advice, upstream
     from jetson_kit.webui.page_scripts import ensure_scripts
 
@@ -91,7 +92,7 @@ def run(
                 python = ensure_environment(home, "webui", emit, offline=options.offline)
                 launch = partial(in_process.launched, home, python)
             ensure_scripts(home, emit, offline=options.offline, retry=False)
-            if warning := advice.about_memory(plan, advice.available_memory()):
+            if warning := advice.about_memory(plan, read_memory().available):
                 emit(Caution(warning))
             settings = _settings(home, options, endpoint, models, plan)
             url = local_url(options.bound_host, options.port)

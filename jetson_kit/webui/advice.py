@@ -1,14 +1,9 @@
 """What to tell a user whose board or connection will get in the WebUI's way."""
 
-import os
-import re
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
-import psutil
-
-from jetson_kit.units import KIB, MIB, format_size
+from jetson_kit.units import MIB, format_size
 
 NEEDED_MEMORY = 350 * MIB
 
@@ -18,14 +13,6 @@ _WAYS_OUT = """\
     sudo mkswap /webui.swap && sudo swapon /webui.swap
   Or serve here with --host 0.0.0.0, and run the WebUI on a PC:
     JETSON_COSMOS_API_KEY=KEY jetson-cosmos webui --url http://JETSON:8000"""
-
-
-def available_memory() -> int:
-    if sysroot := os.environ.get("JETSON_COSMOS_SYSROOT"):
-        meminfo = Path(sysroot, "proc/meminfo")
-        if meminfo.exists() and (found := re.search(r"MemAvailable:\s*(\d+)", meminfo.read_text())):
-            return int(found[1]) * KIB
-    return int(psutil.virtual_memory().available)
 
 
 def about_memory(plan: Mapping[str, Any] | None, available: int) -> str | None:

@@ -22,21 +22,15 @@ _INSIDE = "/opt/jetson-cosmos"
 
 
 def fetch_image(image: str, emit: Emit, *, offline: bool) -> None:
-    from docker.errors import ImageNotFound
-
-    from jetson_kit.host.docker import connect, ensure_image
+    from jetson_kit.host.docker import connect, ensure_image, image_id
 
     with closing(connect()) as client:
-        if not offline:
-            ensure_image(client, image, emit)
-            return
-        try:
-            client.images.get(image)
-        except ImageNotFound as error:
+        if offline and not image_id(client, image):
             raise DownloadError(
                 f"The image {image} is not here, and --offline forbids a download.",
                 next_step="run the command once without --offline",
-            ) from error
+            )
+        ensure_image(client, image, emit)
 
 
 @contextmanager
@@ -44,10 +38,10 @@ def launched(home: Home, image: str, settings: Settings) -> Iterator[Iterable[st
     """Give the launcher's output, line by line. It ends with the block, or with this process."""
     from docker.errors import APIError
 
-    from jetson_kit.host.docker import connect
+    from jetson_kit.host.docker import connect, docker_errors
 
     remove_leftovers(home)
-    with closing(connect()) as client:
+    with closing(connect()) as client, docker_errors("running the WebUI"):
         write_atomically(_mark_file(home), "")
         try:
             container = _create(client, home, image)

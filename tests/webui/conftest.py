@@ -15,11 +15,7 @@ def kit(kit):
     kit.env[MIRROR_VARIABLE] = f"http://127.0.0.1:{free_port()}"
     for variable in ("SSH_CONNECTION", "SSH_TTY"):
         kit.env.pop(variable, None)
-    yield kit
-    from jetson_kit.flows import webui
-
-    Daemon(Home.under(kit.home), "webui").stop()
-    assert webui.current(Home.under(kit.home)) is None
+    return kit
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from tests.testbed import free_port, wait_until
-from tests.testbed.browser import COLOUR_QUESTION, caption_from_webcam, install_webui, webcam_tab
+from tests.testbed.browser import COLOUR_QUESTION, install_webui, webcam_tab
 from tests.webui.model_server import ModelServer, picture_in
 from tests.webui.namespace import LAN_ADDRESS, private_network
 

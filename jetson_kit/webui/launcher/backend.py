@@ -31,8 +31,7 @@ class Backend:
         self._settings = settings
         self.models = settings.models
         key = settings.api_key
-        # aiohttp ignores proxy variables, so frames go straight to the server.
-        self._web = aiohttp.ClientSession(headers={"Authorization": f"Bearer {key}"} if key else {})
+        self._headers = {"Authorization": f"Bearer {key}"} if key else {}
 
     async def state(self) -> dict[str, str]:
         """`state`, and a `message` for the page unless that is `ready`."""
@@ -82,10 +81,12 @@ class Backend:
     ) -> tuple[int | None, dict[str, Any]]:
         status, document = None, None
         try:
-            async with self._web.request(
+            # aiohttp ignores proxy variables, so frames go straight to the server.
+            async with aiohttp.request(
                 "POST" if body else "GET",
                 url,
                 json=body,
+                headers=self._headers,
                 allow_redirects=False,
                 timeout=aiohttp.ClientTimeout(total=timeout_s),
             ) as response:

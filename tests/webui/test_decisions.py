@@ -1,0 +1,102 @@
+import ast
+import datetime
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from jetson_kit.errors import UsageError
+from jetson_kit.flows.webui import WebuiOptions
+from jetson_kit.host.home import Home
+from jetson_kit.units import GIB
+from jetson_kit.webui import lan
+from jetson_kit.webui.advice import about_memory
+from jetson_kit.webui.launcher import FOLDER
+from jetson_kit.webui.launcher.backend import NoCaption, caption_in
+from jetson_kit.webui.launcher.guard import Tries
+from jetson_kit.webui.pace import pace_for
+from jetson_kit.webui.record import password_file
+
+
+@given(st.integers(256, 300_000))
+def test_a_frame_and_its_answer_fit_a_bare_engines_context(context):
+    pace = pace_for({"max_model_len": context})
+    assert pace.max_image_pixels / 32**2 + pace.max_tokens + 64 <= context
+
+
+def test_a_gateways_cap_is_used_and_nonsense_is_not():
+    assert pace_for({"limits": {"max_image_pixels": 307_200}}).max_image_pixels == 307_200
+    assert pace_for({"max_model_len": None, "limits": "none"}) == pace_for({})
+
+
+@pytest.mark.parametrize("host", ["0.0.0.0", "::", "192.168.1.5", "jetson.local"])
+def test_any_host_but_loopback_is_protected(host):
+    assert WebuiOptions(host=host).protected
+
+
+@pytest.mark.parametrize("host", [None, "", "localhost", "[::1]"])
+def test_loopback_is_open_unless_lan_is_asked_for(host):
+    assert not WebuiOptions(host=host).protected
+    assert WebuiOptions(host=host, lan=True).protected
+
+
+def test_a_plan_without_room_is_warned_about():
+    assert "swapon" in about_memory({"webui": {"fits": False}}, GIB)
+    assert about_memory({"webui": {"fits": True}}, GIB) is None
+
+
+def reply(finish="stop", **message):
+    return {"choices": [{"message": message, "finish_reason": finish}]}
+
+
+@pytest.mark.parametrize(
+    ("given_reply", "caption"),
+    [
+        (reply(content="<think>Hm.</think>\nA cat."), "A cat."),
+        (reply(content=None, reasoning="A cat."), "A cat."),
+        (reply(content=None, reasoning_content="A cat."), "A cat."),
+        (reply("length", content="A cat on"), "A cat on…"),
+    ],
+)
+def test_the_caption_is_the_answer(given_reply, caption):
+    assert caption_in(given_reply) == caption
+
+
+@pytest.mark.parametrize(
+    "message", [{"content": "<think>Hm"}, {"content": None, "reasoning": "Hm"}]
+)
+def test_cut_off_reasoning_is_no_caption(message):
+    with pytest.raises(NoCaption, match="Max Tokens"):
+        caption_in(reply("length", **message))
+
+
+def test_wrong_passwords_block_one_address_for_a_minute():
+    tries = Tries()
+    for second in range(5):
+        tries.count_wrong("a", second)
+    assert (tries.wait_s("a", 10), tries.wait_s("b", 10), tries.wait_s("a", 60)) == (50, 0, 0)
+
+
+def test_an_emptied_password_file_opens_nothing():
+    password_file(Home.current()).write_text("\n")
+    with pytest.raises(UsageError, match="8 characters"):
+        lan.ensure_password(Home.current())
+
+
+def test_the_certificate_is_kept_until_it_is_damaged_or_old(monkeypatch):
+    home = Home.current()
+    first = lan.ensure_certificate(home, ["192.168.1.5"])
+    assert lan.ensure_certificate(home, ["192.168.1.5"]) == first
+    (home.config / "webui_tls.pem").write_text(first[:-100])
+    second = lan.ensure_certificate(home, ["192.168.1.5"])
+    monkeypatch.setattr(lan, "_RENEW_BEFORE", datetime.timedelta(days=900))
+    third = lan.ensure_certificate(home, ["192.168.1.5"])
+    assert len({lan.fingerprint(pem) for pem in (first, second, third)}) == 3
+
+
+def test_the_launcher_imports_nothing_else_of_the_kit():
+    for file in FOLDER.glob("*.py"):
+        for node in ast.walk(ast.parse(file.read_text())):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                assert "jetson_kit" not in ast.unparse(node), file
+                assert getattr(node, "level", 0) <= 1, file
