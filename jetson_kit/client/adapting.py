@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, replace
 
 from jetson_kit.client.errors import RefusedError
-from jetson_kit.client.question import Question
+from jetson_kit.client.question import Part, Question, has_video
 from jetson_kit.client.served import Served
 
 _TOO_LONG = re.compile(
@@ -35,7 +35,7 @@ def is_too_long(refusal: RefusedError) -> bool:
     )
 
 
-def adapt(attempt: Attempt, refusal: RefusedError, *, has_media: bool) -> Attempt | None:
+def adapt(attempt: Attempt, refusal: RefusedError, media: list[Part]) -> Attempt | None:
     """The next attempt, or None if no change would help."""
     question, served, reason = attempt.question, attempt.served, refusal.reason
     again = replace(attempt, number=attempt.number + 1)
@@ -43,17 +43,19 @@ def adapt(attempt: Attempt, refusal: RefusedError, *, has_media: bool) -> Attemp
         return None
     if refusal.status >= 500:
         # Bare vLLM fails on a picture that it once refused. Each attempt encodes it anew.
-        stale_cache = has_media and served.context and not served.limits and attempt.number < 2
+        stale_cache = media and served.context and not served.limits and attempt.number < 2
         return again if stale_cache else None
     if served.takes_extras and _EXTRA_FIELD.search(reason):
         return replace(again, served=replace(served, takes_extras=False))
     if (most := _AT_MOST.search(reason)) and 0 < int(most[1]) < served.max_images:
         return replace(again, served=replace(served, max_images=int(most[1])))
+    if has_video(media) and not is_too_long(refusal) and "video" in reason.lower():
+        return replace(again, served=replace(served, refuses_video=True))
     if is_too_long(refusal):
         if question.max_tokens and _REPLY_TOO_LONG.search(reason) and not served.limits:
             # Less than max_tokens is left, so asking for all that is left keeps to it.
             return replace(again, question=replace(question, max_tokens=None))
-        if has_media and attempt.scale > _SMALLEST_SCALE:
+        if media and attempt.scale > _SMALLEST_SCALE:
             return replace(again, scale=attempt.scale / 2)
     elif question.constrained and _GRAMMAR.search(reason):
         return replace(again, question=replace(question, constrain=False))

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable, Generator
 from dataclasses import replace
-from typing import TypeVar
 
 from jetson_kit.client.adapting import Attempt, adapt, is_too_long
 from jetson_kit.client.answers import Answer, Piece, total_usage
@@ -24,7 +23,6 @@ from jetson_kit.events import Emit, Note
 Scene = Callable[[Attempt], list[Part]]
 """The pictures of a question, fitted to an attempt."""
 Talk = Generator[Piece, None, Answer]
-Result = TypeVar("Result")
 
 _LONGEST_PAUSE_S = 15.0
 _NOTE_EVERY_S = 60.0
@@ -123,7 +121,7 @@ class Exchange:
                 if refusal.status == 404 and self._served_changed(attempt.served):
                     attempt = Attempt(attempt.question, self._look_up())
                     continue
-                adapted = adapt(attempt, refusal, has_media=bool(media))
+                adapted = adapt(attempt, refusal, media)
                 if adapted is None and is_too_long(refusal):
                     raise InputError(
                         "The question does not fit the model's context.",
@@ -166,12 +164,13 @@ def _broke_off(reason: str) -> BrokenReplyError:
     )
 
 
-def outcome(talk: Generator[Piece, None, Result]) -> Result:
+def outcome(talk: Talk) -> Answer:
     while True:
         try:
             next(talk)
         except StopIteration as end:
-            return end.value  # type: ignore[no-any-return]
+            answer: Answer = end.value
+            return answer
 
 
 class _Patience:

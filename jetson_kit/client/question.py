@@ -11,6 +11,7 @@ from jetson_kit.errors import UsageError
 Part = dict[str, Any]
 
 MAX_PROMPT_CHARACTERS = 1_000_000
+BEST_FPS = 4.0
 _SYSTEM = "You are a helpful assistant."
 # Cosmos reasons only when the prompt ends in this format, which it was trained on
 # (nvidia-cosmos/cosmos-reason2, Apache-2.0).
@@ -32,6 +33,7 @@ class Question:
     schema: Mapping[str, Any] | None = None
     max_tokens: int | None = None
     temperature: float | None = None
+    fps: float | None = None
     constrain: bool = True
     """Whether to ask the engine to decode under the schema."""
     show_schema: bool = True
@@ -46,6 +48,8 @@ class Question:
             raise UsageError("max_tokens must be at least 1.")
         if self.temperature is not None and not 0 <= self.temperature <= 2:
             raise UsageError("The temperature must be between 0 and 2.")
+        if self.fps is not None and not 0.001 <= self.fps <= 30:
+            raise UsageError("fps must be between 0.001 and 30.")
 
     @property
     def constrained(self) -> bool:
@@ -55,6 +59,10 @@ class Question:
 
 def text_part(text: str) -> Part:
     return {"type": "text", "text": text}
+
+
+def has_video(media: list[Part]) -> bool:
+    return any(part["type"] == "video_url" for part in media)
 
 
 def wording(question: Question, served: Served) -> str:
@@ -97,6 +105,9 @@ def chat_body(question: Question, served: Served, media: list[Part]) -> dict[str
     }
     if max_tokens := _max_tokens(question, served):
         body["max_tokens"] = max_tokens
+    if has_video(media):
+        # The clip is sampled already. Left alone, the processor would thin it to 2 a second.
+        body["mm_processor_kwargs"] = {"fps": question.fps or BEST_FPS, "do_sample_frames": False}
     if question.constrained:
         format_ = {"name": "answer", "schema": question.schema}
         body["response_format"] = {"type": "json_schema", "json_schema": format_}

@@ -16,6 +16,9 @@ from jetson_kit.errors import UsageError
 
 _FENCED = re.compile(r"```(?:json)?\s*(.*?)```", re.DOTALL | re.IGNORECASE)
 _OPENING = re.compile(r"[\[{]")
+_QUIET_KEYWORDS = """$schema $id $anchor $dynamicAnchor $comment $defs definitions title description
+    default examples deprecated readOnly writeOnly then else minContains maxContains discriminator
+    contentEncoding contentMediaType contentSchema"""
 _FIX = "correct the schema"
 
 
@@ -39,7 +42,18 @@ class Schema:
         except (TypeError, ValueError, AttributeError, RecursionError) as error:
             raise UsageError(f"{origin} is not a JSON Schema: {error}.", next_step=_FIX) from error
         self._origin = origin
+        self._resource = resource
+        self.keywords = {*kind.VALIDATORS, *_QUIET_KEYWORDS.split()}
         self._validator = kind(plain, registry=Registry(), format_checker=FormatChecker())
+
+    def unknown_keywords(self) -> list[str]:
+        """JSON Schema ignores these, so a mistyped `required` would pass unnoticed."""
+        used, waiting = set[str](), [self._resource]
+        while waiting:
+            resource = waiting.pop()
+            waiting += resource.subresources()
+            used.update(resource.contents if isinstance(resource.contents, dict) else ())
+        return sorted(key for key in used - self.keywords if not key.startswith("x-"))
 
     def read(self, text: str) -> Any:
         """The JSON in `text` that follows the schema. A ValueError says why there is none."""

@@ -17,6 +17,7 @@ class Served:
     limits: Limits | None = None
     """Only the kit's gateway tells them."""
     max_images: int = _PICTURES_WHEN_UNTOLD
+    refuses_video: bool = False
     takes_extras: bool = True
     """Whether fields beyond OpenAI's, such as `top_k`, are accepted."""
 
@@ -26,6 +27,12 @@ class Served:
         if self.limits and self.limits.vision.family != "unknown":
             return self.limits.vision.family == "qwen3_vl"
         return bool(re.search("cosmos|qwen", self.name, re.IGNORECASE))
+
+    @property
+    def vision(self) -> Vision:
+        if self.limits:
+            return self.limits.vision
+        return Vision("qwen3_vl" if self.is_cosmos else "unknown")
 
 
 def choose_model(entries: list[dict[str, Any]], wanted: str | None) -> Served:

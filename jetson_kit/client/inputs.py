@@ -1,0 +1,111 @@
+"""Pictures and clips as callers hold them: paths, bytes, PIL images and arrays."""
+
+import io
+import os
+from pathlib import Path
+from typing import Any, Protocol
+
+from PIL import Image, ImageOps
+
+from jetson_kit.errors import InputError
+from jetson_kit.media.clips import ClipInfo, probe_clip
+from jetson_kit.media.pictures import MAX_JPEG_PIXELS, Picture, is_picture, open_picture
+from jetson_kit.media.source import Source, name_of
+from jetson_kit.planning.limits import Vision
+from jetson_kit.planning.tokens import fitted_size
+
+
+class Array(Protocol):
+    @property
+    def __array_interface__(self) -> dict[str, Any]: ...
+
+
+Media = str | os.PathLike[str] | bytes | Image.Image | Array
+Input = Source | Image.Image
+"""An image here is upright and RGB."""
+
+PICTURE_SUFFIXES = frozenset(
+    {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".ppm", ".pgm"}
+    | {".avif", ".heic"}
+)
+CLIP_SUFFIXES = frozenset({".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mts", ".mpg", ".ts"})
+_GLANCE_PIXELS = 64 * 64
+
+
+def as_input(media: Media) -> Input:
+    if isinstance(media, bytes | bytearray | memoryview):
+        return bytes(media)
+    if isinstance(media, str | os.PathLike):
+        return _file(os.fspath(media))
+    try:
+        return _in_memory(media if isinstance(media, Image.Image) else Image.fromarray(media))
+    except (AttributeError, OSError, TypeError, ValueError) as error:
+        raise InputError(
+            f"This {type(media).__name__} cannot be used as a picture: {error}.",
+            next_step="give a path, bytes, a PIL image, or a height x width x 3 uint8 array",
+        ) from error
+
+
+def clip_info(source: Input) -> ClipInfo | None:
+    """None for a picture. The content decides; the name only words the error."""
+    if isinstance(source, Image.Image):
+        return None
+    suffix = source.suffix.lower() if isinstance(source, Path) else ""
+    if is_picture(source):
+        return None
+    # PyAV would open a HEIC photo, and show one tile of it.
+    if suffix != ".heic":
+        try:
+            return probe_clip(source)
+        except InputError:
+            if suffix in CLIP_SUFFIXES:
+                raise
+    raise InputError(
+        f"{name_of(source, 'The data')} is damaged, or is of a format that cannot be read.",
+        next_step="give a JPEG, PNG or WebP picture, or an MP4, MOV or MKV clip",
+    )
+
+
+def load(source: Input, max_pixels: int = MAX_JPEG_PIXELS, vision: Vision | None = None) -> Picture:
+    if not isinstance(source, Image.Image):
+        return open_picture(source, max_pixels, vision)
+    size = fitted_size(source.size, max_pixels, vision)
+    return Picture(source.resize(size, Image.Resampling.BICUBIC, reducing_gap=2), source.size)
+
+
+def check_readable(media: Media) -> None:
+    source = as_input(media)
+    if clip_info(source) is None:
+        load(source, _GLANCE_PIXELS)
+
+
+def refuse_address(name: str) -> None:
+    if "://" in name or name.startswith("data:"):
+        # The address is not repeated: it may hold a password.
+        raise InputError("Addresses are not fetched.", next_step="download it, and give its path")
+    if "\0" in name:
+        raise InputError(f"{name!r} is not a file's name.")
+
+
+def _file(name: str) -> Path:
+    refuse_address(name)
+    path = Path(name)
+    if os.path.exists(path) and not path.is_file():
+        raise InputError(f"{path} is not a file.", next_step="name a picture or a clip")
+    return path
+
+
+def _in_memory(image: Image.Image) -> Input:
+    if not (image.width and image.height):
+        raise ValueError("it is empty")
+    upright = ImageOps.exif_transpose(image) or image
+    if upright.mode == "RGB":
+        return upright
+    # Depth, CMYK and transparency are then treated as they are in a file.
+    if upright.has_transparency_data:
+        upright = upright.convert("RGBA")
+    elif not upright.mode.startswith(("I", "F")):
+        return upright.convert("RGB")
+    stored = io.BytesIO()
+    upright.save(stored, "TIFF", compression="raw")
+    return stored.getvalue()

@@ -1,0 +1,1 @@
+"""The `ask` command: one question, or a batch of them."""
