@@ -9,6 +9,7 @@ from tests.testbed.cli import is_private
 
 pytest_plugins = [
     "tests.testbed.fixtures",
+    "tests.testbed.ngc",
 ]
 
 settings.register_profile(

@@ -45,6 +45,8 @@ def list_version(ref: str, credentials: NgcCredentials | None, cancel: threading
         FileEntry(str(file["path"] or ""), int(file["size"]), _hex(file["sha256"]))
         for file in reply["files"]
     )
+    if unsigned := [file.path for file in files if file.size and file.path not in reply["urls"]]:
+        raise failures.unexpected(_SERVICE, f"It gave no link for {unsigned[0][:200]!r}.")
     return Listing(_SERVICE, ref.rpartition(":")[2], files, reply["urls"])
 
 

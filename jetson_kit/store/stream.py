@@ -1,7 +1,7 @@
 """One HTTP request for the rest of a file.
 
 A thread reads it, so that hashing overlaps the network and a stalled socket never delays a stop.
-It uses requests, as ngcsdk does: httpx handles every TLS record in Python, at twice the cost.
+It uses requests, as ngcsdk does, so that both see the same proxies and certificates.
 """
 
 import queue
@@ -24,8 +24,8 @@ from jetson_kit.units import KIB, MIB
 _SILENCE_S = 30.0
 _POLL_S = 0.1
 _CHUNKS_AHEAD = 8
-_SMALLEST_READ, _LARGEST_READ = 4 * KIB, MIB
-_QUICK_READ_S = 0.1
+_READ_BYTES = 64 * KIB
+_BATCH_BYTES = MIB
 
 
 def stream(
@@ -71,9 +71,6 @@ def stream(
 
 
 def _request(listing: Listing, file: FileEntry, offset: int) -> Generator[bytes, None, None]:
-    if file.path not in listing.urls:
-        raise failures.unexpected(listing.service, f"It gave no link for {file.path}.")
-
     # As `auth`, this keeps ~/.netrc out, and requests drops it on a redirect to another host.
     def sign(request: requests.PreparedRequest) -> requests.PreparedRequest:
         if listing.token:
@@ -116,13 +113,17 @@ def _first_byte(response: requests.Response, service: str, file: FileEntry, offs
 
 
 def _body(response: requests.Response) -> Iterator[bytes]:
-    """Large reads are cheap, but a broken connection loses the one under way: follow the speed."""
-    amount = _SMALLEST_READ
-    while True:
-        started = time.monotonic()
-        chunk = response.raw.read(amount, decode_content=True)
-        if not chunk:
-            return
-        quick = time.monotonic() - started < _QUICK_READ_S
-        amount = min(amount * 2, _LARGEST_READ) if quick else max(amount // 2, _SMALLEST_READ)
-        yield chunk
+    """The body in batches. A plain read would lose what it holds when the connection breaks."""
+    pieces: list[bytes] = []
+    size, due = 0, 0.0
+    try:
+        while piece := response.raw.read1(_READ_BYTES, decode_content=True):
+            pieces.append(piece)
+            size += len(piece)
+            if size >= _BATCH_BYTES or time.monotonic() > due:
+                yield b"".join(pieces)
+                pieces, size, due = [], 0, time.monotonic() + _POLL_S
+    except (OSError, urllib3.exceptions.HTTPError):
+        yield b"".join(pieces)
+        raise
+    yield b"".join(pieces)
