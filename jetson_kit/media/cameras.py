@@ -21,8 +21,6 @@ SILENCE_S = 10.0
 
 _CAMERA = re.compile(r"(?i:rtsps?|csi)://|/dev/(video\d+\Z|v4l/)")
 _EXPOSURE_FRAMES = 15
-# Streams that refresh gradually may never mark a key frame.
-_MOST_PACKETS_BEFORE_KEY = 300
 
 
 @dataclass(frozen=True)
@@ -62,17 +60,18 @@ def grab_frame(source: str) -> "Image":
 
 
 def camera_frames(camera: Camera) -> Generator["VideoFrame", None, None]:
-    """Every frame of one connection, which always ends in an `InputError`."""
+    """The frames of one connection, which always ends in an `InputError`."""
     import av
 
-    if camera.kind == "csi":
-        from jetson_kit.media.csi import csi_frames
+    from jetson_kit.media.csi import csi_frames
+    from jetson_kit.media.live import live_frames
 
+    if camera.kind == "csi":
         yield from csi_frames(int(camera.address), camera.name, SILENCE_S)
     try:
         with _open(camera) as container:
             if container.streams.video:
-                yield from _decode(container)
+                yield from live_frames(container, copy=camera.kind == "usb")
             cause = "the stream ended" if container.streams.video else "it has no video"
     except av.error.ExitError:
         cause = f"nothing came for {SILENCE_S:.0f} s"
@@ -103,20 +102,6 @@ def _open(camera: Camera) -> "InputContainer":
         return av.open(camera.address, "r", "v4l2", {**size, "input_format": "mjpeg"})
     except av.error.FFmpegError:
         return av.open(camera.address, "r", "v4l2", size)
-
-
-def _decode(container: "InputContainer") -> Generator["VideoFrame", None, None]:
-    import av
-
-    started = False
-    for count, packet in enumerate(container.demux(container.streams.video[0])):
-        # Before a key frame, some decoders give grey pictures.
-        started = started or packet.is_keyframe or count > _MOST_PACKETS_BEFORE_KEY
-        try:
-            frames = packet.decode() if started else []
-        except av.error.InvalidDataError:
-            continue
-        yield from (frame for frame in frames if not frame.is_corrupt)
 
 
 def _remedy(camera: Camera, cause: str) -> str:

@@ -1,0 +1,1 @@
+"""Following cameras: feeds pick frames, one looker asks the model, outputs carry the answers."""

@@ -1,0 +1,84 @@
+"""From what was typed to cameras, files and addresses, with `${VARIABLES}` filled in."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from urllib.parse import quote
+
+from jetson_kit.errors import UsageError
+from jetson_kit.flows.watch.settings import CameraSettings
+from jetson_kit.media.addresses import Address, split_address
+from jetson_kit.media.cameras import Camera, is_camera, parse_camera
+from jetson_kit.media.recordings import check_recording
+
+_VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
+_MISTYPED_ADDRESS = re.compile(r"://|:.*@|[?&/].*=|^rtsp", re.IGNORECASE | re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    """Safe to show, and unlike every other source's."""
+    origin: Camera | Path
+    settings: CameraSettings
+
+
+def expand(text: str) -> str:
+    """A value within an address is escaped, so that no character of it has a meaning there."""
+
+    def value(found: re.Match[str]) -> str:
+        if not (held := os.environ.get(found[1], "").strip("\r\n")):
+            raise UsageError(
+                f"The variable {found[1]} is not set.", next_step=f"export {found[1]}=..."
+            )
+        return quote(os.fsencode(held), safe=":") if "://" in text[: found.start()] else held
+
+    return _VARIABLE.sub(value, text)
+
+
+def output_address(typed: str, what: str, schemes: Sequence[str]) -> Address:
+    text = expand(typed)
+    address = split_address(text if "://" in text else f"{schemes[0]}://{text}")
+    if address is None or address.scheme not in schemes:
+        forms = " or ".join(f"{scheme}://HOST:PORT" for scheme in schemes)
+        raise UsageError(f"The {what}'s address is not valid.", next_step=f"write it as {forms}")
+    return address
+
+
+def find_sources(cameras: Sequence[CameraSettings], folder: Path) -> list[Source]:
+    """Files are looked for from `folder`."""
+    sources, taken = [], {camera.name for camera in cameras}
+    for number, settings in enumerate(cameras, 1):
+        try:
+            origin = _origin(settings.source, folder)
+        except UsageError as error:
+            raise UsageError(
+                f"Source {settings.name or number}: {error.message}", next_step=error.next_step
+            ) from None
+        name = settings.name or (origin.name if isinstance(origin, Camera) else settings.source)
+        while not settings.name and name in taken:
+            name = f"{name} ({number})"
+        taken.add(name)
+        named = replace(origin, name=name) if isinstance(origin, Camera) else origin
+        sources.append(Source(name, named, settings))
+    return sources
+
+
+def _origin(typed: str, folder: Path) -> Camera | Path:
+    text = typed if os.path.isfile(folder / typed) else expand(typed)
+    path = folder / os.path.expanduser(text)
+    # "No such file" would repeat a mistyped address, password and all.
+    if not is_camera(text) and (os.path.exists(path) or not _MISTYPED_ADDRESS.search(text)):
+        check_recording(path)
+        return path
+    camera = parse_camera(text)
+    address = split_address(camera.address)
+    if address and not _VARIABLE.fullmatch(typed):
+        # Some recorders take a token as the path.
+        path_shown = camera.name.removeprefix(address.origin)
+        for found in _VARIABLE.finditer(typed):
+            path_shown = path_shown.replace(expand(f"://{found[0]}")[3:], found[0])
+        return replace(camera, name=address.origin + path_shown)
+    return replace(camera, name=address.origin) if address else camera

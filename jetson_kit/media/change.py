@@ -1,0 +1,75 @@
+"""Where two pictures of a fixed camera differ, apart from noise and light."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from av import VideoFrame
+from av.video.reformatter import VideoReformatter
+from numpy.typing import NDArray
+
+from jetson_kit.media.recordings import quarter_turns
+
+Box = tuple[float, float, float, float]
+"""Left, top, right and bottom, as fractions of the picture."""
+Cells = NDArray[np.float32]
+"""Mean brightness and colour (Y, U, V) of each cell of a grid."""
+Mask = NDArray[np.bool_]
+
+WHOLE: Box = (0.0, 0.0, 1.0, 1.0)
+# A cell is 10 by 10 pixels at 720p. Its mean holds a tenth of a pixel's noise.
+COLUMNS, ROWS = 128, 72
+_BLACK = 16
+
+
+class Shrinker:
+    """Turns frames into upright cells. It keeps FFmpeg's scaler, which is slow to set up."""
+
+    def __init__(self) -> None:
+        self._scaler = VideoReformatter()
+        self._turns: int | None = None
+
+    def cells(self, frame: VideoFrame) -> Cells:
+        if self._turns is None:
+            self._turns = quarter_turns(frame)
+        width, height = (ROWS, COLUMNS) if self._turns % 2 else (COLUMNS, ROWS)
+        small = self._scaler.reformat(frame, width, height, "yuv444p", interpolation="AREA")
+        planes = [
+            np.frombuffer(memoryview(plane), np.uint8).reshape(height, -1)[:, :width]
+            for plane in small.planes
+        ]
+        return np.rot90(np.array(planes, np.float32), self._turns, axes=(1, 2))
+
+
+def pixel_box(box: Box, width: int, height: int) -> tuple[int, int, int, int]:
+    """At least one pixel."""
+    left, top = min(int(box[0] * width), width - 1), min(int(box[1] * height), height - 1)
+    right, bottom = int(np.ceil(box[2] * width)), int(np.ceil(box[3] * height))
+    return left, top, max(right, left + 1), max(bottom, top + 1)
+
+
+def watched_cells(region: Box, ignored: Iterable[Box] = ()) -> Mask:
+    mask = np.zeros((ROWS, COLUMNS), np.bool_)
+    for box, watched in [(region, True), *((box, False) for box in ignored)]:
+        left, top, right, bottom = pixel_box(box, COLUMNS, ROWS)
+        mask[top:bottom, left:right] = watched
+    return mask
+
+
+def distance(now: Cells, before: Cells, most_gain: float) -> Cells:
+    """Each cell's largest difference, after allowing the whole picture a change of exposure."""
+    light, earlier = now[0] - _BLACK, before[0] - _BLACK
+    ratios = (np.abs(light[::3, ::3]) + 1) / (np.abs(earlier[::3, ::3]) + 1)
+    gain = min(max(float(np.median(ratios)), 1 / most_gain), most_gain)
+    neutral = np.array([_BLACK, 128, 128], np.float32).reshape(3, 1, 1)
+    apart: Cells = np.abs(now - neutral - (before - neutral) * gain).max(axis=0)
+    return apart
+
+
+def without_specks(mask: Mask) -> Mask:
+    """The cells that are part of a block of two by two."""
+    blocks = mask[:-1, :-1] & mask[1:, :-1] & mask[:-1, 1:] & mask[1:, 1:]
+    kept = np.zeros_like(mask)
+    for rows in (slice(None, -1), slice(1, None)):
+        for columns in (slice(None, -1), slice(1, None)):
+            kept[rows, columns] |= blocks
+    return kept

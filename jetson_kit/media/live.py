@@ -1,0 +1,84 @@
+"""Decoding a live stream. A decoder that falls behind skips ahead to a key frame."""
+
+import threading
+from collections import deque
+from collections.abc import Generator
+from typing import Any
+
+import av
+from av.container import InputContainer
+
+BEHIND_PACKETS = 60
+# Streams that refresh gradually may never mark a key frame.
+_MOST_PACKETS = 600
+
+
+def live_frames(container: InputContainer, *, copy: bool) -> Generator[av.VideoFrame, None, None]:
+    """With `copy`, no frame points into the driver's buffers, which vanish with the camera."""
+    receiver = _Receiver(container, copy)
+    receiver.start()
+    try:
+        started, fruitless = False, 0
+        while (packet := receiver.take()) is not None and fruitless < 2 * _MOST_PACKETS:
+            fruitless += 1
+            # Before a key frame, some decoders give grey pictures.
+            started = started or packet.is_keyframe or fruitless > _MOST_PACKETS
+            try:
+                frames = packet.decode() if started else []
+            except av.error.InvalidDataError:
+                continue
+            for frame in frames:
+                if not frame.is_corrupt:
+                    fruitless = 0
+                    yield frame
+    finally:
+        receiver.wanted = False
+        receiver.join()
+
+
+class _Receiver(threading.Thread):
+    """Empties the socket at the camera's pace, so that no delay builds up in it."""
+
+    def __init__(self, container: InputContainer, copy: bool) -> None:
+        super().__init__(daemon=True)
+        self.wanted = True
+        self._container, self._copy = container, copy
+        self._packets: deque[Any] = deque()
+        self._arrived = threading.Condition()
+        self._ended = False
+        self._error: Exception | None = None
+
+    def run(self) -> None:
+        try:
+            for packet in self._container.demux(self._container.streams.video[0]):
+                if not self.wanted:
+                    break
+                if packet.size:
+                    self._put(_copied(packet) if self._copy else packet)
+        except Exception as error:
+            self._error = error.with_traceback(None)
+        with self._arrived:
+            self._ended = True
+            self._arrived.notify()
+
+    def take(self) -> Any:
+        with self._arrived:
+            self._arrived.wait_for(lambda: self._packets or self._ended)
+            if self._error and not self._packets:
+                raise self._error
+            return self._packets.popleft() if self._packets else None
+
+    def _put(self, packet: Any) -> None:
+        with self._arrived:
+            if len(self._packets) >= (BEHIND_PACKETS if packet.is_keyframe else _MOST_PACKETS):
+                self._packets.clear()
+            self._packets.append(packet)
+            self._arrived.notify()
+
+
+def _copied(packet: Any) -> Any:
+    copy: Any = av.Packet(packet.size)
+    copy.update(packet)
+    copy.stream, copy.pts, copy.time_base = packet.stream, packet.pts, packet.time_base
+    copy.is_keyframe = packet.is_keyframe
+    return copy
