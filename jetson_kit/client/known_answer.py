@@ -1,0 +1,98 @@
+"""The question with the known answer. `/health` can say 200 while the model talks nonsense."""
+
+import base64
+import io
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+QUESTION = "What color is the circle? Answer with one word."
+COLOURS = {"red": (230, 20, 20), "blue": (20, 40, 230)}
+
+_ALSO_CALLED = {"red": "red|crimson|scarlet|maroon", "blue": "blue|navy|azure|cobalt|indigo"}
+_SIDE = 256
+_BRIEF_TOKENS, _PATIENT_TOKENS = 16, 128
+# fmt: off
+_COMMON_WORDS = frozenset((
+    "a", "an", "and", "answer", "about", "at", "circle", "color", "colour", "first", "i", "image",
+    "in", "is", "it", "let", "look", "me", "need", "of", "okay", "on", "picture", "see", "shows",
+    "so", "that", "the", "think", "this", "to", "user", "what", "with",
+))
+# fmt: on
+
+Outcome = Literal["right", "wrong", "inconclusive"]
+Chat = Callable[[dict[str, Any]], dict[str, Any]]
+"""Sends a chat request, given without its model, and returns the reply's first choice."""
+
+
+@dataclass(frozen=True)
+class Verdict:
+    outcome: Outcome
+    asked: str
+    answered: str
+
+
+def judge(colour: str, content: str, reasoning: str, cut_off: bool) -> Outcome:
+    """Lenient about wording. A reply that was cut off is wrong only if it is not language."""
+    thoughts, closed, answer = content.rpartition("</think>")
+    if not closed and "<think>" in content:
+        thoughts, answer = content, ""
+    # With vLLM's reasoning parser, a finished reply without tags arrives as reasoning.
+    if not answer.strip() and not cut_off:
+        answer = reasoning
+    named = {name for name, words in _ALSO_CALLED.items() if re.search(rf"(?i)\b({words})", answer)}
+    if named == {colour}:
+        return "right"
+    said = f"{reasoning} {thoughts} {answer}".replace("<think>", "")
+    return "inconclusive" if cut_off and not named and _reads_as_language(said) else "wrong"
+
+
+def check(chat: Chat, colours: tuple[str, ...] = tuple(COLOURS)) -> Verdict:
+    """Ask about each colour in turn, up to the first reply that is wrong."""
+    verdicts = []
+    for colour in colours:
+        verdict = _ask(chat, colour, _BRIEF_TOKENS)
+        if verdict.outcome == "inconclusive":
+            verdict = _ask(chat, colour, _PATIENT_TOKENS)
+        if verdict.outcome == "wrong":
+            return verdict
+        verdicts.append(verdict)
+    return next((each for each in verdicts if each.outcome != "right"), verdicts[0])
+
+
+def request_for(colour: str, max_tokens: int = _BRIEF_TOKENS) -> dict[str, Any]:
+    picture = {"type": "image_url", "image_url": {"url": _picture_url(colour)}}
+    return {
+        "messages": [{"role": "user", "content": [picture, {"type": "text", "text": QUESTION}]}],
+        "temperature": 0,
+        "max_tokens": max_tokens,
+        "chat_template_kwargs": {"enable_thinking": False},
+    }
+
+
+def _ask(chat: Chat, colour: str, max_tokens: int) -> Verdict:
+    choice = chat(request_for(colour, max_tokens))
+    message = choice.get("message") or {}
+    content = message.get("content") or ""
+    reasoning = message.get("reasoning") or message.get("reasoning_content") or ""
+    outcome = judge(colour, content, reasoning, choice.get("finish_reason") == "length")
+    return Verdict(outcome, f"{QUESTION} (It was {colour}.)", content or reasoning)
+
+
+def _reads_as_language(text: str) -> bool:
+    words = re.findall(r"[^\W\d_]+", text.lower())
+    if not words:
+        return not text.strip()
+    common = sum(word in _COMMON_WORDS for word in words)
+    return common >= len(words) / 4 and len(set(words)) >= min(len(words), 4)
+
+
+def _picture_url(colour: str) -> str:
+    from PIL import Image, ImageDraw
+
+    picture = Image.new("RGB", (_SIDE, _SIDE), "white")
+    ImageDraw.Draw(picture).ellipse((8, 8, _SIDE - 8, _SIDE - 8), fill=COLOURS[colour])
+    png = io.BytesIO()
+    picture.save(png, "PNG")
+    return "data:image/png;base64," + base64.b64encode(png.getvalue()).decode()

@@ -1,0 +1,88 @@
+import json
+import signal
+import threading
+
+import pytest
+from PIL import Image
+
+from jetson_kit.flows.ask import inputs
+from tests.client.scripted import Refuse, Say, colour, picture
+from tests.testbed import wait_until
+
+
+def test_the_answer_alone_is_on_standard_output(kit, server):
+    starting = Refuse(503, "The model is loading.", {"Retry-After": "0"})
+    server.script = [starting, Say("<think>warm</think>red \x1b[2J and", "length")]
+    photo = picture(kit.folder / "a.png")
+    done = kit.run("ask", "Colour?", photo, "--think", "--url", server.url)
+    assert (done.returncode, done.stdout) == (0, "red \ufffd[2J and\n")
+    assert all(words in done.stderr for words in ("is loading", "warm", "cut off"))
+
+
+def test_json_from_standard_input_under_a_schema(kit, server):
+    (kit.folder / "s.json").write_text('{"type": "array"}')
+    server.script = ["Sure: [1]"]
+    piped = picture(kit.folder / "a.jpg").read_bytes()
+    assert kit.json("ask", "?", "-", "--schema", "s.json", "--url", server.url, input=piped) == {
+        "answer": "[1]",
+        "reasoning": None,
+        "finish_reason": "stop",
+        "usage": {"prompt_tokens": 10, "completion_tokens": 3, "total_tokens": 13},
+        "data": [1],
+    }
+
+
+def test_boxes_are_printed_and_drawn_on_the_upright_picture(kit, server):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    Image.new("RGB", (2000, 1000), "white").save(kit.folder / "a.jpg", exif=exif)
+    server.script = ['[{"bbox_2d": [100, 250, 500, 750], "label": "cup"}]']
+    done = kit.run("ask", "cups", "a.jpg", "--boxes", "out.png", "--url", server.url)
+    assert done.stdout.splitlines()[1].split() == ["cup", "100", "500", "500", "1500"]
+    drawn = Image.open(kit.folder / "out.png")
+    assert drawn.size == (1000, 2000) and colour(drawn, 0.3, 0.5) == "white"
+    assert drawn.getpixel((101, 1000)) == drawn.getpixel((498, 1000)) != (255, 255, 255)
+
+
+def test_an_interrupted_batch_resumes(kit, server):
+    for name in ("red", "green", "blue"):
+        picture(kit.folder / f"photos/{name}.png", name)
+    (kit.folder / "photos/torn.jpg").write_bytes(b"\xff\xd8\xff")
+    server.script = ["blue", Say("never finished", pause=(go_on := threading.Event()))]
+    command = ("ask", "?", "photos", "--output", "out.jsonl", "--url", server.url)
+    process = kit.popen(*command)
+    wait_until(lambda: len(server.requests) == 2, 60, "the second question")
+    process.send_signal(signal.SIGINT)
+    assert process.wait(60) == 130
+    go_on.set()
+    done = kit.run(*command, "--json")
+    assert done.returncode == 10 and "torn.jpg" in done.stderr
+    assert json.loads(done.stdout) == {"answered": 2, "skipped": 1, "failed": 1}
+    lines = map(json.loads, (kit.folder / "out.jsonl").read_text().splitlines())
+    assert [line.get("answer") for line in lines] == ["blue", "green", "red", None]
+
+
+def test_a_sample_file_needs_no_prompt(kit, server):
+    (kit.folder / "s.yaml").write_text("prompt: Hi")
+    assert json.loads(kit.run("ask", "s.yaml", "--url", server.url).stdout)["answer"] == "hello"
+
+
+@pytest.mark.parametrize(
+    ("words", "code", "said"),
+    [
+        (["?", "a.png"], 9, "jetson-cosmos serve"),
+        (["?", "gone.png"], 10, "gone.png"),
+        (["a.png", "What is it?"], 2, "question first"),
+        (["?", "a.png", "--boxes", "./a.png"], 2, "also an input"),
+    ],
+)
+def test_mistakes_are_explained(kit, words, code, said):
+    picture(kit.folder / "a.png")
+    done = kit.run("ask", *words)
+    assert (done.returncode, done.stdout) == (code, "") and said in done.stderr
+
+
+def test_a_camera_gives_one_frame(monkeypatch):
+    monkeypatch.setattr(inputs, "grab_frame", lambda source: f"a frame of {source}")
+    with inputs.opened(["csi://0"]) as media:
+        assert media == ("a frame of csi://0",)

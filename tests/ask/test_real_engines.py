@@ -1,0 +1,69 @@
+"""Bare vLLM, which tells no limits: SmolVLM for answers, the tiny Qwen3-VL for token counts."""
+
+import json
+
+import pytest
+from PIL import Image, ImageDraw
+
+from jetson_kit import Client, InputError
+from tests.client.scripted import clip
+
+pytestmark = pytest.mark.stack
+
+
+def circle(path, colour):
+    image = Image.new("RGB", (512, 256), "white")
+    ImageDraw.Draw(image).ellipse((156, 28, 356, 228), fill=colour)
+    image.save(path)
+    return path
+
+
+def test_smolvlm_names_a_colour(kit, smolvlm_engine):
+    path = circle(kit.folder / "a.webp", "red")
+    question = "What colour is the circle?"
+    done = kit.run("ask", question, path, "--max-tokens", 12, "--url", smolvlm_engine.url)
+    assert done.returncode == 0 and "red" in done.stdout.lower(), done.stderr
+
+
+def test_smolvlm_follows_a_schema(kit, smolvlm_engine):
+    colours = {"colour": {"enum": ["red", "green", "blue"]}}
+    schema = {"properties": colours, "required": ["colour"], "additionalProperties": False}
+    (kit.folder / "s.json").write_text(json.dumps({"type": "object", **schema}))
+    path = circle(kit.folder / "a.png", "blue")
+    options = ("--schema", "s.json", "--max-tokens", 40, "--url", smolvlm_engine.url)
+    answer = kit.json("ask", "What colour is the circle?", path, *options)
+    assert answer["data"] == {"colour": "blue"}
+
+
+@pytest.fixture
+def qwen(tiny_qwen_engine):
+    with Client(tiny_qwen_engine.url) as client:
+        yield client
+
+
+def test_qwen_takes_more_and_larger_pictures_than_it_allows(qwen):
+    large = Image.new("RGB", (4000, 3000), "red")
+    answer = qwen.ask("Compare.", large, large, think=True, max_tokens=4)
+    assert answer.cut_off and 280 < answer.usage.prompt_tokens < 400
+
+
+def test_qwen_sees_every_frame_of_a_clip(qwen, tmp_path):
+    def tokens(seconds, **options):
+        path = clip(tmp_path / "a.mp4", [("red", seconds)], size=(128, 128))
+        return qwen.ask("What happens?", path, max_tokens=1, **options).usage.prompt_tokens
+
+    # Two frames share 16 tokens, two markers and a time stamp.
+    pair = tokens(4, fps=1.5) - tokens(4, fps=1)
+    assert pair > 18 and tokens(4) - tokens(2) == 4 * pair
+
+
+def test_qwen_answers_a_long_clip_in_windows(qwen, tmp_path):
+    answer = qwen.ask("What happens?", clip(tmp_path / "a.mkv", [("red", 60)]), max_tokens=2)
+    assert len(answer.windows) > 1 and answer.windows[-1].end_s == 60
+
+
+def test_qwens_context_bounds_the_reply_and_the_prompt(qwen, tiny_qwen_engine):
+    answer = qwen.ask("a " * 1980, max_tokens=500)
+    assert answer.usage.total_tokens <= tiny_qwen_engine.max_model_len
+    with pytest.raises(InputError, match="context"):
+        qwen.ask("a " * 3000)
