@@ -62,6 +62,7 @@ HARMLESS = [
     "/opt/torch/cuda.py:174: UserWarning: CUDA initialization: CUDA error: out of memory",
     "[W1225 10:18:19.1 socket.cpp:7] [c10d] failed to connect (Cannot assign requested address)",
     "If you are running out of memory, consider decreasing `gpu_memory_utilization`.",
+    core("INFO", "Killed actor rank=1"),
     "The tokenizer you are loading has an incorrect regex pattern.",
     "kernel: Out of memory: Killed process 4242 (firefox) total-vm:2097152kB",
 ]

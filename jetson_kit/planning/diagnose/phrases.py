@@ -9,13 +9,14 @@ Meaning = TypeVar("Meaning")
 _LETTERS_ONLY = bytes(
     ord(chr(code).lower()) if code < 128 and chr(code).isalpha() else 32 for code in range(256)
 )
+_HEX_DIGITS = b"0123456789abcdefABCDEF"
 _REMEMBERED_SHAPES = 4096
 _LONGEST_REMEMBERED = 1024
 
 
 def _shape(text: str) -> bytes:
-    """The words alone. Lines that differ only in their numbers have one shape."""
-    return text.encode("ascii", "replace").translate(_LETTERS_ONLY)
+    """The words, less hex digits, so lines that differ only in numbers and ids have one shape."""
+    return text.encode("ascii", "replace").translate(_LETTERS_ONLY, _HEX_DIGITS)
 
 
 class _Phrase(NamedTuple):
@@ -34,7 +35,7 @@ class PhraseBook(Generic[Meaning]):
         for order, (text, meaning) in enumerate(entries):
             words = _shape(text).split()
             if not words:
-                raise ValueError(f"The phrase {text!r} has no word.")
+                raise ValueError(f"The phrase {text!r} needs a letter from g to z.")
             parts = tuple(part.strip() for part in text.lower().split("*"))
             self._by_word[max(words, key=len)].append(_Phrase(order, parts, frozenset(words)))
             self._meanings.append(meaning)

@@ -63,7 +63,8 @@ class Start:
         starting = Stage.LOADING < self.stage < Stage.READY
         self.outlived = (self.failure or self.outlived) if starting else None
         self.failure = self.exception = self.complaint = self.frame = None
-        self.signs = {sign: quote for sign, quote in self.signs.items() if sign is Sign.FP8_KV}
+        if self.signs:
+            self.signs = {sign: quote for sign, quote in self.signs.items() if sign is Sign.FP8_KV}
 
 
 _Meaning = Sign | Milestone | re.Pattern[str] | Stage | Trigger
@@ -71,15 +72,14 @@ _Meaning = Sign | Milestone | re.Pattern[str] | Stage | Trigger
 
 def _entries(rules: Iterable[Rule]) -> Iterator[tuple[str, _Meaning]]:
     """In the order in which the meanings of one line are acted on."""
-    for sign, phrases in SIGNS.items():
-        if sign in (Sign.NOISE, Sign.ANSWERED):
-            yield from ((phrase, sign) for phrase in phrases)
+    whole_line = (Sign.NOISE, Sign.ANSWERED)
+    yield from ((phrase, sign) for sign in whole_line for phrase in SIGNS[sign])
     for milestone in MILESTONES:
         yield from ((phrase, milestone) for phrase in milestone.phrases)
     yield from ((phrase, re.compile(pattern)) for phrase, pattern in FIGURES.items())
     yield from FRAMES.items()
     for sign, phrases in SIGNS.items():
-        if sign not in (Sign.NOISE, Sign.ANSWERED):
+        if sign not in whole_line:
             yield from ((phrase, sign) for phrase in phrases)
     for rule in rules:
         yield from ((phrase, Trigger(rule, rule.weight)) for phrase in rule.phrases)
@@ -118,6 +118,11 @@ class _Scan:
     def read(
         self, line: str, previous: str, found: list[tuple[_Meaning, int]], troubled: bool
     ) -> None:
+        if found and found[0][0] is Sign.NOISE:
+            return
+        if found and found[0][0] is Sign.ANSWERED:
+            self._answer(line)
+            return
         text = message(line)
         code = is_code(text, previous)
         best: tuple[Trigger, int] | None = None
@@ -126,8 +131,6 @@ class _Scan:
             if isinstance(meaning, Stage):
                 if self.start.frame is None and not is_calm(line, place):
                     self.start.frame = meaning
-            elif meaning is Sign.NOISE:
-                return
             elif isinstance(meaning, Sign):
                 # `docker inspect` indents its keys as a traceback does a string.
                 if not code or meaning is Sign.OOM_KILL:
@@ -167,17 +170,17 @@ class _Scan:
             start.stage, start.progress, start.refusal = milestone.stage, quote, None
             start.went_on()
 
+    def _answer(self, line: str) -> None:
+        if self.start.stage is not Stage.READY:
+            self.start.stage, self.start.progress = Stage.READY, Quote(line)
+        self.start.went_on()
+
     def _note(self, sign: Sign, quote: Quote, text: str) -> bool:
-        start = self.start
-        if sign is Sign.ANSWERED:
-            start.stage = Stage.READY
-            start.progress = start.progress or quote
-            start.went_on()
-        elif sign is Sign.KILLED_WORD:
+        if sign is Sign.KILLED_WORD:
             if not SHELL_KILL.search(text):
                 return False
             sign = Sign.KILL
-        start.signs.setdefault(sign, quote)
+        self.start.signs.setdefault(sign, quote)
         return True
 
     def _find(self, trigger: Trigger, quote: Quote) -> None:

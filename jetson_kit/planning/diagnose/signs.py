@@ -66,4 +66,6 @@ SIGNS = {
     Sign.EXIT: ("exited with code", "Main process exited"),
 }
 # As a shell reports it, or systemd. The word alone also occurs in advice.
-SHELL_KILL = re.compile(r"^Killed\b(?! process)|\d Killed\b|code=killed, status=9/")
+SHELL_KILL = re.compile(
+    r"^\s*Killed(?:$|  )|[\d+] +Killed(?:$|  | vllm| python)|code=killed, status=9/"
+)
