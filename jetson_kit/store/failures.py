@@ -59,8 +59,9 @@ def connection_failure(service: str, description: str) -> DownloadError:
     if "CERTIFICATE_VERIFY_FAILED" in description:
         return untrusted(service)
     causes = {
-        "proxy": "The proxy did not pass the request on.",
-        "resol": "Its name could not be looked up.",
+        "proxyerror": "The proxy did not pass the request on.",
+        "nameresolution": "Its name could not be looked up.",
+        "name resolution": "Its name could not be looked up.",
         "name or service": "Its name could not be looked up.",
         "refused": "The connection was refused.",
         "unreachable": "There is no route to it.",

@@ -14,7 +14,6 @@ from contextlib import closing, suppress
 import requests
 import urllib3
 
-from jetson_kit import __version__
 from jetson_kit.store import failures
 from jetson_kit.store.child import certificate_bundle
 from jetson_kit.store.listing import Listing
@@ -77,7 +76,7 @@ def _request(listing: Listing, file: FileEntry, offset: int) -> Generator[bytes,
             request.headers["Authorization"] = f"Bearer {listing.token}"
         return request
 
-    headers = {"Accept-Encoding": "identity", "User-Agent": f"jetson-cosmos/{__version__}"}
+    headers = {"Accept-Encoding": "identity", "User-Agent": "jetson-cosmos"}
     if offset:
         headers["Range"] = f"bytes={offset}-"
     with requests.get(
