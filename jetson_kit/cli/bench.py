@@ -33,11 +33,12 @@ def bench(
         str | None, typer.Option(help="Which of the server's models, if it has several.")
     ] = None,
     workload: Annotated[
-        str, typer.Option(metavar="NAMES", help="Any of text, image and video.")
-    ] = ",".join(choices.WORKLOADS),
+        list[str] | None, typer.Option(metavar="NAMES", help="Default: text,image,video.")
+    ] = None,
     concurrency: Annotated[
-        str, typer.Option(metavar="COUNTS", help="Requests in flight, such as 1,4,8.")
-    ] = "1",
+        list[str] | None,
+        typer.Option(metavar="COUNTS", help="Requests in flight, such as 1,4,8. Default: 1."),
+    ] = None,
     requests: Annotated[
         int | None,
         typer.Option(help="Measured requests in each cell. Default: 10 or more, in whole rounds."),
@@ -66,8 +67,8 @@ def bench(
         context.obj = as_json
         return
     options = Options(
-        workloads=choices.parse_names(workload),
-        concurrencies=choices.parse_counts(concurrency),
+        workloads=choices.parse_names(workload) if workload else Options.workloads,
+        concurrencies=choices.parse_counts(concurrency) if concurrency else Options.concurrencies,
         requests=requests,
         output_tokens=output_tokens,
         prompt_words=prompt_words,

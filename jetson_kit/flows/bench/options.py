@@ -54,16 +54,18 @@ class Options:
         )
 
 
-def parse_names(typed: str) -> tuple[str, ...]:
-    return tuple(re.split(r"[,\s]+", typed.lower().strip(", ")))
+def parse_names(typed: list[str]) -> tuple[str, ...]:
+    """A flag may be repeated, hold commas, or both."""
+    return tuple(re.split(r"[,\s]+", ",".join(typed).lower().strip(", ")))
 
 
-def parse_counts(typed: str) -> tuple[int, ...]:
+def parse_counts(typed: list[str]) -> tuple[int, ...]:
     try:
         return tuple(int(word) for word in parse_names(typed))
     except ValueError as error:
         raise UsageError(
-            f"{typed!r} is not a list of whole numbers.", next_step="write it as --concurrency 1,4"
+            f"{','.join(typed)!r} is not a list of whole numbers.",
+            next_step="write it as --concurrency 1,4",
         ) from error
 
 

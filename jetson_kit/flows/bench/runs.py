@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
-from itertools import count
+from itertools import count, islice
 from pathlib import Path
 
 from jetson_kit.errors import InputError, UsageError
@@ -35,13 +35,16 @@ def load_runs(home: Home, wanted: Sequence[Path]) -> list[Run]:
         raise UsageError(
             f"A report compares at most {MAX_COMPARED} runs.", next_step="name fewer of them"
         )
-    paths = [_locate(home, each) for each in wanted] or _stored(home)[-_COMPARED_BY_DEFAULT:]
-    if not paths:
+    if wanted:
+        return [RunFolder(_locate(home, each).absolute()).load() for each in wanted]
+    newest_first = (RunFolder(path).load() for path in reversed(_stored(home)))
+    runs = list(islice((run for run in newest_first if run.measurements), _COMPARED_BY_DEFAULT))
+    if not runs:
         raise InputError(
-            f"There is no run in {_root(home)}.",
+            f"There is no run with a measurement in {_root(home)}.",
             next_step="jetson-cosmos bench, or name a run's folder",
         )
-    return [RunFolder(path.absolute()).load() for path in paths]
+    return runs[::-1]
 
 
 def _locate(home: Home, wanted: Path) -> Path:
