@@ -124,7 +124,7 @@ def _reading(source: Source) -> Iterator[Image.Image]:
             raise too_large from None
         except UnidentifiedImageError:
             raise InputError(
-                f"{name} is damaged, or is not a JPEG, PNG, WebP, GIF, BMP, TIFF, PNM or AVIF file.",
+                f"{name} is damaged, or is not a JPEG, PNG, WebP, GIF, BMP, TIFF, PNM or AVIF.",
                 next_step="save it again as JPEG or PNG",
             ) from None
         # Pillow's decoders raise nearly every built-in error on bad data.

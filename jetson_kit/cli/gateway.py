@@ -1,0 +1,153 @@
+import json
+import os
+import threading
+from dataclasses import fields
+from typing import Annotated
+
+import typer
+
+from jetson_kit.cli.app import command_app
+from jetson_kit.cli.gateway_options import (
+    AllowHost,
+    AllowMediaHost,
+    AllowOrigin,
+    NoFit,
+    gateway_settings,
+)
+from jetson_kit.cli.progress import reporting
+from jetson_kit.errors import UsageError
+from jetson_kit.host.home import Home
+from jetson_kit.planning.limits import Limits, Vision
+
+app = command_app()
+
+_LEAST = {
+    "max_model_len": 16,
+    "max_image_pixels": 1024,
+    "max_images": 0,
+    "max_video_pixels": 0,
+    "max_num_seqs": 1,
+}
+
+
+def _limit(name: str, meaning: str) -> object:
+    return typer.Option(min=_LEAST[name], metavar="N", help=meaning)
+
+
+@app.command(epilog="Example: jetson-cosmos gateway --upstream http://127.0.0.1:8001")
+def gateway(
+    upstream: Annotated[
+        str,
+        typer.Option(
+            metavar="URL", help="The engine. Its key is read from JETSON_COSMOS_UPSTREAM_KEY."
+        ),
+    ],
+    host: Annotated[
+        str,
+        typer.Option(
+            metavar="ADDRESS", help="The address to listen on. Any but loopback needs a key."
+        ),
+    ] = "127.0.0.1",
+    port: Annotated[
+        int, typer.Option(min=1, max=65535, metavar="N", help="The port to listen on.")
+    ] = 8000,
+    name: Annotated[
+        list[str] | None,
+        typer.Option(metavar="TEXT", help="A further name for the model. Repeatable."),
+    ] = None,
+    upstream_model: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The engine's own name for the model.")
+    ] = None,
+    limits: Annotated[
+        str | None,
+        typer.Option(metavar="JSON", help="A plan's limits, in the form that /v1/models shows."),
+    ] = None,
+    max_model_len: Annotated[
+        int | None, _limit("max_model_len", "The context, if the engine does not report it.")
+    ] = None,
+    max_image_pixels: Annotated[
+        int | None, _limit("max_image_pixels", "Scale pictures to this area.")
+    ] = None,
+    max_images: Annotated[
+        int | None, _limit("max_images", "Pictures that the engine takes in a request.")
+    ] = None,
+    max_video_pixels: Annotated[
+        int | None, _limit("max_video_pixels", "Frames x height x width of a clip. 0: no video.")
+    ] = None,
+    max_num_seqs: Annotated[
+        int | None, _limit("max_num_seqs", "Requests that the engine is given at once.")
+    ] = None,
+    thinks: Annotated[
+        bool, typer.Option("--thinks", help="The model reasons by default, as Cosmos3-Edge does.")
+    ] = False,
+    no_fit: NoFit = False,
+    allow_media_host: AllowMediaHost = None,
+    allow_host: AllowHost = None,
+    allow_origin: AllowOrigin = None,
+) -> None:
+    """Run the gateway alone, in front of any OpenAI-compatible engine.
+
+    It learns the model and the context from the engine, and answers 503 while that is down.
+    """
+    from jetson_kit.client.endpoint import api_base
+    from jetson_kit.gateway.following import UPSTREAM_KEY_VARIABLE, Wishes, follow
+    from jetson_kit.gateway.server import Gateway
+
+    flags = (max_model_len, max_image_pixels, max_images, max_video_pixels, max_num_seqs)
+    wishes = Wishes(
+        url=api_base(upstream).removesuffix("/v1"),
+        api_key=_header_safe(UPSTREAM_KEY_VARIABLE),
+        model=upstream_model,
+        names=tuple(name or ()),
+        limits=_parse_limits(limits) if limits else None,
+        overrides={key: n for key, n in zip(_LEAST, flags, strict=True) if n is not None},
+        thinks=thinks,
+    )
+    with reporting() as emit:
+        settings = gateway_settings(
+            Home.current(),
+            host,
+            port,
+            no_fit=no_fit,
+            media_hosts=allow_media_host,
+            allowed_hosts=allow_host,
+            allowed_origins=allow_origin,
+            emit=emit,
+        )
+        with Gateway(settings) as running:
+            if wishes.url.replace("//localhost:", "//127.0.0.1:") == running.url:
+                raise UsageError(
+                    "--upstream names the gateway itself.", next_step="give it another --port"
+                )
+            follow(running, wishes, emit, threading.Event())
+
+
+def _header_safe(variable: str) -> str | None:
+    key = os.environ.get(variable, "").strip()
+    if not (key.isascii() and key.isprintable()):
+        raise UsageError(f"{variable} is not plain ASCII.", next_step="set it to the engine's key")
+    return key or None
+
+
+def _parse_limits(text: str) -> Limits:
+    from pydantic import TypeAdapter, ValidationError
+
+    try:
+        limits = TypeAdapter(Limits).validate_json(text, strict=True)
+    except ValidationError as error:
+        faults = [": ".join([*map(str, each["loc"]), each["msg"]]) for each in error.errors()]
+    else:
+        given = json.loads(text)
+        unknown = given.keys() - {field.name for field in fields(Limits)}
+        unknown |= given.get("vision", {}).keys() - {field.name for field in fields(Vision)}
+        faults = [f"{key}: unknown" for key in sorted(unknown)]
+        faults += [f"{key}: under {n}" for key, n in _LEAST.items() if getattr(limits, key) < n]
+        if min(limits.vision.token_edge, limits.vision.temporal_patch) < 1:
+            faults.append("vision: token_edge and temporal_patch must be at least 1")
+    if faults:
+        raise UsageError(
+            "--limits is not a plan's limits.",
+            evidence=faults,
+            next_step='write it as {"max_model_len": 2048, "max_image_pixels": 307200}',
+        )
+    return limits

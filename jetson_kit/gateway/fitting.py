@@ -1,0 +1,181 @@
+"""Fitting a chat request to the running plan."""
+
+import asyncio
+import base64
+import math
+import re
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+
+from jetson_kit.gateway.budget import Budget
+from jetson_kit.gateway.clip_worker import ClipJob, ClipWorker
+from jetson_kit.gateway.fetching import Fetcher
+from jetson_kit.gateway.payloads import PICTURE, VIDEO, all_media, media_parts, positive_number
+from jetson_kit.gateway.refusals import Json, invalid
+from jetson_kit.media.pictures import EncodedPicture, fit_picture
+from jetson_kit.media.sheets import contact_sheet
+from jetson_kit.planning.limits import Limits, Vision
+from jetson_kit.planning.tokens import DEFAULT_FPS, MARKER_TOKENS, MAX_VIDEO_FRAMES, image_tokens
+
+MAX_PICTURES = 32
+_SAMPLING_OPTIONS = ("fps", "num_frames", "do_sample_frames")
+
+
+@dataclass
+class Workers:
+    """Where media is decoded. Few at once, since each may take hundreds of MiB."""
+
+    pictures: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(2, "pictures"))
+    clips: ClipWorker = field(default_factory=ClipWorker)
+
+    async def close(self) -> None:
+        self.pictures.shutdown(wait=False, cancel_futures=True)
+        await self.clips.close()
+
+
+class Fitting:
+    """Changes one request in place, and notes each change in `notes`."""
+
+    def __init__(self, payload: Json, limits: Limits, fetcher: Fetcher, notes: list[str]) -> None:
+        self._payload, self._limits, self._fetcher, self._notes = payload, limits, fetcher, notes
+        self._videos = all_media(payload, VIDEO)
+        self._pictures = all_media(payload, PICTURE)
+        self._refuse_too_much_media()
+        self._max_pixels = limits.max_image_pixels
+        self._sampling = self._take_processor_options()
+        self.decoded_pixels = 0
+
+    async def only_inline(self) -> None:
+        """With fitting off, URLs are still ours to fetch, and the caps still hold."""
+        for part in self._pictures + self._videos:
+            kind = part["type"]
+            data, claimed = await self._fetcher.read(part[kind]["url"])
+            if not re.fullmatch(r"(image|video)/[\w.+-]+", claimed):
+                claimed = "image/jpeg" if kind == PICTURE else "video/mp4"
+            part[kind]["url"] = f"data:{claimed};base64,{base64.b64encode(data).decode()}"
+        if self._sampling:
+            self._payload["mm_processor_kwargs"] = self._sampling
+
+    async def fit(self, budget: Budget, workers: Workers) -> None:
+        groups = _groups(self._payload["messages"], self._limits.max_images)
+        vision = self._limits.vision
+        each = self._max_pixels // vision.token_edge**2 + MARKER_TOKENS
+        each = vision.tokens_per_image if vision.family == "tiled" else each
+        for_video = len(self._videos) * _most_video_tokens(self._limits)
+        wanted = len(groups) * each + for_video
+        room = await budget.room_for_media(wanted) if wanted else 0
+        if room < wanted and vision.family != "tiled":
+            shared = (each * room // wanted - MARKER_TOKENS) * vision.token_edge**2
+            self._max_pixels = min(self._max_pixels, max(shared, vision.min_image_pixels))
+
+        tokens = 0
+        for number, group in enumerate(groups, 1):
+            tokens += await self._fit_pictures(group, number, workers)
+        for part in self._videos:
+            tokens += await self._fit_video(part, max(0, room - tokens), workers)
+        self._arrange(joined={id(part) for group in groups for part in group[1:]})
+        self._notes += await budget.settle(tokens)
+
+    def _refuse_too_much_media(self) -> None:
+        if self._videos and not self._limits.max_video_pixels:
+            raise invalid("This engine and plan take no video. Send frames as pictures.")
+        if len(self._videos) > 1:
+            raise invalid(f"A request may hold 1 video, and this one has {len(self._videos)}.")
+        most = max(MAX_PICTURES, self._limits.max_images) if self._limits.max_images else 0
+        if len(self._pictures) > most:
+            raise invalid(
+                f"A request may hold {most} pictures, and this one has {len(self._pictures)}."
+            )
+
+    def _take_processor_options(self) -> Json:
+        """Remove the options that could lift a cap. Returns those that choose frames."""
+        options = self._payload.pop("mm_processor_kwargs", None) or {}
+        loading = self._payload.pop("media_io_kwargs", None) or {}
+        if not (isinstance(options, dict) and isinstance(loading, dict)):
+            raise invalid("`mm_processor_kwargs` and `media_io_kwargs` must be objects.", None)
+        if isinstance(loading.get("video"), dict):
+            options = {**loading.pop("video"), **options}
+        sampling = {name: options.pop(name) for name in _SAMPLING_OPTIONS if name in options}
+        lower = positive_number(options, "max_pixels")
+        if lower and lower <= self._max_pixels:
+            self._max_pixels = max(int(lower), self._limits.vision.token_edge**2)
+            del options["max_pixels"]
+        if options or loading:
+            self._notes.append(
+                f"processor options dropped: the cap is {self._limits.max_image_pixels} pixels"
+            )
+        return sampling
+
+    async def _fit_pictures(self, group: list[Json], number: int, workers: Workers) -> int:
+        # Each URL leaves the request as it is read, so that a large one is not held twice.
+        sources = [(await self._fetcher.read(part[PICTURE].pop("url")))[0] for part in group]
+        picture = await asyncio.get_running_loop().run_in_executor(
+            workers.pictures, _one_picture, sources, self._max_pixels, self._limits.vision
+        )
+        group[0][PICTURE]["url"] = picture.data_url
+        self.decoded_pixels += math.prod(picture.original_size)
+        if picture.changes:
+            self._notes.append(f"picture {number} {', '.join(picture.changes)}")
+        return image_tokens(picture.size, self._limits)
+
+    async def _fit_video(self, part: Json, max_tokens: int, workers: Workers) -> int:
+        data, claimed = await self._fetcher.read(part[VIDEO].pop("url"))
+        if claimed == "video/jpeg":
+            raise invalid("A list of JPEG frames is not taken as a video. Send an MP4 file.")
+        frames = positive_number(self._sampling, "num_frames")
+        keep_all = frames or self._sampling.get("do_sample_frames") is False
+        fps = positive_number(self._sampling, "fps")
+        clip = await workers.clips.sample(
+            ClipJob(
+                data,
+                replace(self._limits, max_image_pixels=self._max_pixels),
+                max_tokens,
+                fps or (MAX_VIDEO_FRAMES if keep_all else DEFAULT_FPS),
+                int(frames or MAX_VIDEO_FRAMES),
+            )
+        )
+        part[VIDEO]["url"] = clip.data_url
+        if clip.shape.is_resampled_by_engine:
+            self._payload["mm_processor_kwargs"] = {"do_sample_frames": False}
+        before, after = clip.original, clip.shape
+        self._notes.append(
+            f"video sampled from {before.frames} frames of {before.size[0]}x{before.size[1]} "
+            f"to {after.frames} of {after.size[0]}x{after.size[1]}, {clip.tokens} tokens"
+        )
+        return clip.tokens
+
+    def _arrange(self, joined: set[int]) -> None:
+        for message in self._payload["messages"]:
+            if not media_parts(message):
+                continue
+            parts = message["content"] = [p for p in message["content"] if id(p) not in joined]
+            if len(parts) == 2 and parts[0]["type"] == "text" and parts[1]["type"] != "text":
+                parts.reverse()
+                if (note := "media moved before the text") not in self._notes:
+                    self._notes.append(note)
+
+
+def _one_picture(sources: list[bytes], max_pixels: int, vision: Vision) -> EncodedPicture:
+    if len(sources) > 1:
+        return contact_sheet(sources, max_pixels, vision)
+    return fit_picture(sources[0], max_pixels, vision)
+
+
+def _groups(messages: list[Json], max_images: int) -> list[list[Json]]:
+    """The pictures, in as many groups as the engine takes. A group never spans two messages."""
+    runs = [parts for message in messages if (parts := media_parts(message, PICTURE))]
+    if len(runs) > max_images:
+        raise invalid(
+            f"{len(runs)} messages hold pictures, and this plan takes pictures in {max_images}. "
+            "Leave out the earlier pictures."
+        )
+    size = 1
+    while sum(-(-len(run) // size) for run in runs) > max_images:
+        size += 1
+    return [run[first : first + size] for run in runs for first in range(0, len(run), size)]
+
+
+def _most_video_tokens(limits: Limits) -> int:
+    """Time stamps and markers never cost more than the frames, unless these are tiny."""
+    squares = limits.max_video_pixels // limits.vision.token_edge**2 // limits.vision.temporal_patch
+    return min(2 * squares + 16, limits.max_model_len * 3 // 4)

@@ -1,0 +1,219 @@
+"""A request for the model, from its first byte to the last of its reply."""
+
+import asyncio
+import ctypes
+import json
+import re
+import time
+from collections.abc import Iterator
+from contextlib import aclosing, contextmanager, suppress
+from functools import partial
+
+import httpx
+
+from jetson_kit.errors import InputError
+from jetson_kit.gateway.budget import Budget, lower_max_tokens
+from jetson_kit.gateway.exchange import CLIENT_GONE, Exchange
+from jetson_kit.gateway.fetching import Fetcher
+from jetson_kit.gateway.fitting import Fitting, Workers
+from jetson_kit.gateway.metrics import Metrics
+from jetson_kit.gateway.payloads import all_media, parse_payload
+from jetson_kit.gateway.reasoning import expected_thinking
+from jetson_kit.gateway.refusals import Json, RefusalError, bad_media, engine_lost
+from jetson_kit.gateway.replies import Reply
+from jetson_kit.gateway.settings import GatewaySettings, Upstream
+from jetson_kit.gateway.traffic import Flight, Traffic, refuse_if_too_large
+from jetson_kit.units import MIB
+
+CHAT_PATH = "/v1/chat/completions"
+STALL_S = 30.0
+_LARGE = 4 * MIB
+_STREAM_HEADERS = {
+    "Content-Type": "text/event-stream; charset=utf-8",
+    "Cache-Control": "no-cache",
+    "X-Accel-Buffering": "no",
+}
+_PROMPT_LENGTH = re.compile(r"(?:request has|prompt contains) (\d+) input tokens")
+
+
+class Relay:
+    def __init__(
+        self, settings: GatewaySettings, traffic: Traffic, workers: Workers, metrics: Metrics
+    ) -> None:
+        self._settings, self._traffic = settings, traffic
+        self._workers, self._metrics = workers, metrics
+
+    async def __call__(self, exchange: Exchange) -> None:
+        refuse_if_too_large(int(exchange.headers.get("content-length", 0)))
+        with self._traffic.admit() as flight:
+            # A task of its own, so that a pause or the client's leaving can end it anywhere.
+            flight.task = asyncio.create_task(self._run(exchange, flight))
+            try:
+                await flight.task
+            except asyncio.CancelledError:
+                if flight.ended_by is None:
+                    raise
+                raise flight.ended_by from None
+
+    async def _run(self, exchange: Exchange, flight: Flight) -> None:
+        arrived = time.monotonic()
+        is_chat, upstream = exchange.path == CHAT_PATH, flight.engine.upstream
+        payload = parse_payload(await self._receive(exchange, flight), is_chat)
+        name = model_name(payload.get("model"), upstream)
+        payload["model"] = upstream.model
+        with _ended_by_disconnect(exchange, flight):
+            await self._prepare(payload, exchange, flight, is_chat)
+            thinking = expected_thinking(payload, upstream.thinks) if is_chat else None
+            reply = Reply(name, thinking, hide_usage=await _ask_for_usage(payload, flight))
+            fitted = time.monotonic()
+            async with self._traffic.turn(flight):
+                self._metrics.waiting.observe(time.monotonic() - fitted)
+                response = await self._generate(payload, exchange, flight)
+                is_stream = "text/event-stream" in response.headers.get("content-type", "")
+                async with aclosing(response):
+                    try:
+                        if is_stream:
+                            await self._stream(response, reply, exchange, flight, arrived)
+                        else:
+                            document = reply.whole(await response.aread())
+                            self._traffic.note_progress()
+                    except httpx.HTTPError:
+                        raise engine_lost() from None
+        last = reply.last_events() if is_stream else json.dumps(document).encode()
+        self._metrics.count_tokens(reply.usage)
+        self._metrics.duration.observe(time.monotonic() - arrived)
+        with _ended_by_stall(flight):
+            if is_stream:
+                await exchange.write(last, more=False)
+            else:
+                await exchange.respond(200, last, "application/json")
+
+    async def _receive(self, exchange: Exchange, flight: Flight) -> bytearray:
+        body = bytearray()
+        while True:
+            with _ended_by_stall(flight):
+                message = await exchange.receive()
+            if message["type"] == "http.disconnect":
+                raise _client_gone()
+            self._traffic.hold(flight, len(message["body"]))
+            body += message["body"]
+            if not message["more_body"]:
+                return body
+
+    async def _prepare(
+        self, payload: Json, exchange: Exchange, flight: Flight, is_chat: bool
+    ) -> None:
+        notes, engine = exchange.adjustments, flight.engine
+        if not is_chat:
+            if self._settings.fit and isinstance(payload["prompt"], str):
+                notes += await Budget(payload, engine, is_chat).settle(0)
+            return
+        fetcher = Fetcher(self._settings.media_hosts, partial(self._traffic.hold, flight))
+        fitting = Fitting(payload, engine.upstream.limits, fetcher, notes)
+        if not self._settings.fit:
+            await fitting.only_inline()
+            return
+        try:
+            await fitting.fit(Budget(payload, engine, is_chat), self._workers)
+        except InputError as error:
+            raise bad_media(error) from None
+        finally:
+            if flight.held_bytes + fitting.decoded_pixels > _LARGE:
+                _return_free_memory()
+        flight.held_bytes = sum(len(part[part["type"]]["url"]) for part in all_media(payload))
+
+    async def _generate(self, payload: Json, exchange: Exchange, flight: Flight) -> httpx.Response:
+        """Where our count was only an estimate, the engine's refusal earns one more try."""
+        try:
+            return await flight.engine.generate(exchange.path, payload)
+        except RefusalError as refusal:
+            asked = payload.get("max_tokens")
+            if not (self._settings.fit and asked and refusal.code == "context_length_exceeded"):
+                raise
+            if length := _PROMPT_LENGTH.search(refusal.message):
+                left = flight.engine.upstream.limits.max_model_len - int(length[1])
+                if not 0 < left < asked:
+                    raise
+                exchange.adjustments.append(lower_max_tokens(payload, left))
+            else:
+                # With no figure, the engine takes what is left, which is less than was asked.
+                payload["max_tokens"] = None
+                exchange.adjustments.append(f"max_tokens lowered from {asked} to what is left")
+        return await flight.engine.generate(exchange.path, payload)
+
+    async def _stream(
+        self,
+        response: httpx.Response,
+        reply: Reply,
+        exchange: Exchange,
+        flight: Flight,
+        arrived: float,
+    ) -> None:
+        await exchange.start(200, _STREAM_HEADERS)
+        is_first = True
+        async for received in response.aiter_bytes():
+            self._traffic.note_progress()
+            if is_first:
+                self._metrics.first_output.observe(time.monotonic() - arrived)
+                is_first = False
+            for events in reply.events(received):
+                with _ended_by_stall(flight):
+                    await exchange.write(events, more=True)
+
+
+def model_name(asked: object, upstream: Upstream) -> str:
+    if not asked:
+        return upstream.names[0]
+    if isinstance(asked, str) and asked in upstream.names:
+        return asked
+    raise RefusalError(
+        404,
+        "model_not_found",
+        f"The model {str(asked)[:100]!r} is not served here. Use {' or '.join(upstream.names)}.",
+        "model",
+    )
+
+
+async def _ask_for_usage(payload: Json, flight: Flight) -> bool:
+    """The metrics need a stream's token counts. Returns whether we asked, and not the client."""
+    options = payload.get("stream_options") or {}
+    if not payload.get("stream") or options.get("include_usage"):
+        return False
+    if not await flight.engine.takes_stream_options():
+        return False
+    payload["stream_options"] = {**options, "include_usage": True}
+    return True
+
+
+def _client_gone() -> RefusalError:
+    return RefusalError(CLIENT_GONE, "client_gone", "The client left.")
+
+
+@contextmanager
+def _ended_by_disconnect(exchange: Exchange, flight: Flight) -> Iterator[None]:
+    async def watch() -> None:
+        await exchange.receive()
+        flight.end(_client_gone())
+
+    watcher = asyncio.create_task(watch())
+    try:
+        yield
+    finally:
+        watcher.cancel()
+
+
+@contextmanager
+def _ended_by_stall(flight: Flight) -> Iterator[None]:
+    """A client that stops sending or reading must not keep its place for ever."""
+    stalled = RefusalError(408, "client_stalled", f"The client was silent for {STALL_S:g} s.")
+    timer = asyncio.get_running_loop().call_later(STALL_S, flight.end, stalled)
+    try:
+        yield
+    finally:
+        timer.cancel()
+
+
+def _return_free_memory() -> None:
+    """glibc keeps what a large picture used, and on a Jetson that is the GPU's memory too."""
+    with suppress(AttributeError):
+        ctypes.CDLL(None).malloc_trim(0)

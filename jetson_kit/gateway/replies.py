@@ -1,0 +1,109 @@
+"""An engine's replies, in the one shape that clients get."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from jetson_kit.gateway.engine import engine_refusal
+from jetson_kit.gateway.reasoning import Splitter, Thinking
+from jetson_kit.gateway.refusals import Json, RefusalError, engine_lost
+
+DONE = b"data: [DONE]\n\n"
+
+
+def event(document: Json) -> bytes:
+    return b"data: " + json.dumps(document, separators=(",", ":")).encode() + b"\n\n"
+
+
+class Reply:
+    """Rewrites one reply, whole or streamed. `thinking` is None for a plain completion."""
+
+    def __init__(self, name: str, thinking: Thinking | None, *, hide_usage: bool = False) -> None:
+        self.usage: Json = {}
+        self._name, self._thinking, self._hide_usage = name, thinking, hide_usage
+        self._splitters: dict[int, Splitter] = defaultdict(
+            lambda: Splitter(thinking or Thinking.NO, live=True)
+        )
+        self._calling_tools: set[int] = set()
+        self._partial_line = b""
+        self._last_chunk: Json = {}
+        self._is_complete = False
+
+    def whole(self, body: bytes) -> Json:
+        document = self._read(body)
+        if self._thinking is not None:
+            for choice in document["choices"]:
+                splitter = Splitter(self._thinking, live=False)
+                message = choice.get("message") or {}
+                answer, reasoning = self._split(splitter, choice, message, ends=True)
+                choice["message"] = {**message, "content": answer, "reasoning": reasoning or None}
+        return document
+
+    def events(self, received: bytes) -> Iterator[bytes]:
+        *lines, self._partial_line = (self._partial_line + received).split(b"\n")
+        data = (line[5:].strip() for line in lines if line.startswith(b"data:"))
+        return filter(None, (self._chunk(each) for each in data if each))
+
+    def last_events(self) -> bytes:
+        if not self._is_complete:
+            raise engine_lost()
+        endings = ((index, *each.finish(False)) for index, each in self._splitters.items())
+        choices = [
+            {"index": index, "delta": _delta({}, answer, reasoning), "finish_reason": None}
+            for index, answer, reasoning in endings
+            if answer or reasoning
+        ]
+        return (event({**self._last_chunk, "choices": choices}) if choices else b"") + DONE
+
+    def _chunk(self, data: bytes) -> bytes:
+        if data == b"[DONE]":
+            self._is_complete = True
+            return b""
+        chunk = self._last_chunk = self._read(data)
+        if self._hide_usage and chunk.pop("usage", None) and not chunk["choices"]:
+            return b""
+        for choice in chunk["choices"]:
+            ends = bool(choice.get("finish_reason"))
+            self._is_complete = self._is_complete or ends
+            if self._thinking is not None:
+                delta = choice.get("delta") or {}
+                splitter = self._splitters[choice.get("index", 0)]
+                choice["delta"] = _delta(delta, *self._split(splitter, choice, delta, ends=ends))
+        return event(chunk)
+
+    def _read(self, data: bytes) -> Json:
+        try:
+            document = json.loads(data)
+        except ValueError:
+            document = None
+        if isinstance(document, dict) and (error := document.get("error")):
+            code = error.get("code") if isinstance(error, dict) else None
+            raise engine_refusal(code if isinstance(code, int) else 500, document)
+        if not (isinstance(document, dict) and isinstance(document.get("choices"), list)):
+            raise RefusalError(502, "engine_error", "The engine's reply is not an OpenAI reply.")
+        self.usage = document.get("usage") or self.usage
+        document["model"] = self._name
+        return document
+
+    def _split(self, splitter: Splitter, choice: Json, said: Json, ends: bool) -> tuple[str, str]:
+        older, newer = said.pop("reasoning_content", None), said.pop("reasoning", None)
+        answer, reasoning = splitter.feed(_text(said.get("content")), _text(newer or older))
+        index = choice.get("index", 0)
+        if said.get("tool_calls"):
+            self._calling_tools.add(index)
+        if not ends:
+            return answer, reasoning
+        # A client's stop sequence can cut reasoning short too.
+        stopped = self._thinking is Thinking.YES and isinstance(choice.get("stop_reason"), str)
+        is_whole = choice.get("finish_reason") == "stop" and not stopped
+        last_answer, last_reasoning = splitter.finish(is_whole and index not in self._calling_tools)
+        return answer + last_answer, reasoning + last_reasoning
+
+
+def _text(value: Any) -> str:
+    return value if isinstance(value, str) else ""
+
+
+def _delta(delta: Json, answer: str, reasoning: str) -> Json:
+    return {**delta, "content": answer, **({"reasoning": reasoning} if reasoning else {})}

@@ -1,0 +1,99 @@
+"""The gateway as `serve` sees it: a public port, served from a thread of its own."""
+
+import asyncio
+import socket
+import threading
+from collections.abc import Coroutine
+from contextlib import ExitStack
+from typing import Any, Literal
+
+import uvicorn
+
+from jetson_kit.gateway.app import App
+from jetson_kit.gateway.fitting import Workers
+from jetson_kit.gateway.metrics import Metrics
+from jetson_kit.gateway.settings import Activity, GatewaySettings, Upstream
+from jetson_kit.gateway.traffic import Traffic
+from jetson_kit.host.network import listen, local_url
+from jetson_kit.host.telemetry import Telemetry
+
+__all__ = ["Activity", "Gateway", "GatewaySettings", "Upstream"]
+
+# Longer than any client keeps an idle connection, so that none reuses one as we close it.
+_KEEP_ALIVE_S = 120
+_SHUTDOWN_S = 3
+
+
+class Gateway:
+    """A context manager. It answers 503 from the moment it is entered until `open`."""
+
+    def __init__(self, settings: GatewaySettings) -> None:
+        self.settings = settings
+        self.port = settings.port
+        self._traffic, self._workers, self._telemetry = Traffic(), Workers(), Telemetry()
+        self._metrics = Metrics(self._traffic, self._telemetry)
+        self._cleanup = ExitStack()
+
+    @property
+    def url(self) -> str:
+        """How this machine reaches it, without `/v1`."""
+        return local_url(self.settings.host, self.port)
+
+    def __enter__(self) -> "Gateway":
+        with ExitStack() as cleanup:
+            listener = cleanup.enter_context(listen(self.settings.host, self.settings.port))
+            # Connections inherit this. Without it, each reply waits 40 ms for an acknowledgement.
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            self.port = listener.getsockname()[1]
+            cleanup.enter_context(self._telemetry)
+            self._loop = asyncio.new_event_loop()
+            cleanup.callback(self._loop.close)
+            thread = threading.Thread(target=self._loop.run_forever, name="gateway", daemon=True)
+            thread.start()
+            cleanup.callback(thread.join)
+            cleanup.callback(self._loop.call_soon_threadsafe, self._loop.stop)
+            server = self._server()
+            serving = asyncio.run_coroutine_threadsafe(server.serve([listener]), self._loop)
+            cleanup.callback(lambda: self._call(self._workers.close()))
+            cleanup.callback(serving.result)
+            cleanup.callback(setattr, server, "should_exit", True)
+            cleanup.callback(lambda: self._call(self._traffic.pause("stopped", "")))
+            while not (server.started or serving.done()):
+                self._call(asyncio.sleep(0.001))
+            self._cleanup = cleanup.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._cleanup.close()
+
+    def open(self, upstream: Upstream) -> None:
+        self._call(self._traffic.open(upstream))
+
+    def pause(self, state: Literal["starting", "recovering"], detail: str = "") -> None:
+        """Answer 503 from now on, also to the requests under way."""
+        self._call(self._traffic.pause(state, detail))
+
+    def count_restart(self) -> None:
+        self._metrics.restarts.inc()
+
+    def activity(self) -> Activity:
+        return self._traffic.activity()
+
+    def _call(self, work: Coroutine[Any, Any, None]) -> None:
+        asyncio.run_coroutine_threadsafe(work, self._loop).result()
+
+    def _server(self) -> uvicorn.Server:
+        config = uvicorn.Config(
+            App(self.settings, self._traffic, self._workers, self._metrics),
+            interface="asgi3",
+            lifespan="off",
+            ws="none",
+            log_config=None,
+            log_level="critical",
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            timeout_keep_alive=_KEEP_ALIVE_S,
+            timeout_graceful_shutdown=_SHUTDOWN_S,
+        )
+        return uvicorn.Server(config)

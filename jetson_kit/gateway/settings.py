@@ -1,0 +1,43 @@
+"""What the gateway is told, and what it tells."""
+
+from dataclasses import dataclass, field
+
+from jetson_kit.planning.limits import Limits
+
+
+@dataclass(frozen=True)
+class GatewaySettings:
+    host: str
+    port: int
+    api_key: str | None = field(default=None, repr=False)
+    fit: bool = True
+    media_hosts: tuple[str, ...] = ()
+    """`HOST` or `HOST:PORT`, from which media URLs may be fetched."""
+    allowed_hosts: tuple[str, ...] = ()
+    """Further names in the Host header, for a loopback gateway behind a proxy."""
+    allowed_origins: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Upstream:
+    url: str
+    """Without `/v1`."""
+    api_key: str | None = field(repr=False)
+    model: str
+    """The engine's name for the model."""
+    names: tuple[str, ...]
+    """The names that clients may use, in the order in which they are listed."""
+    limits: Limits
+    thinks: bool = False
+    """The chat template opens a think block by default, so a reply has only the closing tag."""
+
+
+@dataclass(frozen=True)
+class Activity:
+    """Times are those of `time.monotonic`."""
+
+    in_flight: int
+    """Requests that the engine has been given. Queued ones don't count."""
+    last_progress: float
+    """The engine's last output for any request, or else when the gateway was opened."""
+    oldest_started: float | None

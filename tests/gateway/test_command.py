@@ -1,0 +1,95 @@
+import json
+import signal
+from dataclasses import asdict
+from pathlib import Path
+
+import httpx
+import pytest
+
+from jetson_kit.cli.gateway import _parse_limits
+from jetson_kit.cli.gateway_options import gateway_settings
+from jetson_kit.errors import UsageError
+from jetson_kit.gateway.following import Wishes, choose_upstream
+from jetson_kit.host.home import Home
+from jetson_kit.host.keys import key_file
+from tests.gateway.support import CHAT, NANO, ScriptedEngine, picture, question
+from tests.media import samples
+from tests.testbed import free_port, wait_until
+
+
+def test_it_follows_an_engine_down_and_up(kit):
+    port, inner = free_port(), free_port()
+    kit.env |= {"HTTP_PROXY": f"http://127.0.0.1:{free_port()}"}
+    flags = ["--name", "mine", "--limits", json.dumps(asdict(NANO)), "--max-image-pixels", 100_000]
+    process = kit.popen("gateway", "--upstream", f"127.0.0.1:{inner}/v1", "--port", port, *flags)
+    with httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=60) as client:
+
+        def state():
+            try:
+                return client.get("/ready").json()["state"]
+            except httpx.ConnectError:
+                return None
+
+        wait_until(lambda: state() == "starting")
+        for _ in range(2):
+            with ScriptedEngine(inner):
+                wait_until(lambda: state() == "ready")
+                entry = client.get("/v1/models").json()["data"][0]
+                assert (entry["id"], entry["max_model_len"]) == ("mine", 1024)
+                reply = client.post(CHAT, json=question(picture(samples.jpeg()), model="mine"))
+                assert "to 416x224" in reply.headers["X-Jetson-Cosmos-Adjusted"]
+            wait_until(lambda: state() == "recovering")
+    libraries = Path(f"/proc/{process.pid}/maps").read_text()
+    assert "numpy" not in libraries and "libavcodec" not in libraries
+    process.send_signal(signal.SIGINT)
+    assert "Traceback" not in process.communicate(timeout=60)[1]
+    assert process.returncode == 130
+
+
+def test_a_refused_key_names_its_variable(kit, engine):
+    engine.key = "right"
+    kit.env["JETSON_COSMOS_UPSTREAM_KEY"] = "wrong"
+    done = kit.run("gateway", "--upstream", engine.url, "--port", free_port())
+    assert done.returncode == 6
+    assert "another key" in done.stderr and "JETSON_COSMOS_UPSTREAM_KEY" in done.stderr
+
+
+def test_what_is_learnt_from_each_engine():
+    vllm = [{"id": name, "root": "/m", "max_model_len": 256} for name in ("a", "b")]
+    found = choose_upstream(vllm, Wishes("url"))
+    assert (found.model, found.names, found.limits.max_image_pixels) == ("a", ("a", "b"), 131_072)
+    bare = [{"id": "cached"}, {"id": "other"}]
+    with pytest.raises(UsageError, match="--max-model-len"):
+        choose_upstream(bare, Wishes("url"))
+    found = choose_upstream(bare, Wishes("url", model="/m", overrides={"max_model_len": 512}))
+    assert (found.names, found.limits.max_model_len) == (("/m",), 512)
+
+
+@pytest.mark.parametrize(
+    ("text", "fault"),
+    [
+        ("{", "Invalid JSON"),
+        ('{"max_model_len": 2048}', "max_image_pixels: Field required"),
+        ('{"max_model_len": 2048, "max_image_pixels": 5000, "max_image": 2}', "max_image: unknown"),
+        ('{"max_model_len": 2048, "max_image_pixels": 0}', "max_image_pixels: under"),
+    ],
+)
+def test_wrong_limits_are_named(text, fault):
+    with pytest.raises(UsageError, match=fault):
+        _parse_limits(text)
+
+
+def test_only_a_public_address_gets_a_generated_key(monkeypatch):
+    home, said = Home.current(), []
+    assert gateway_settings(home, "localhost", 8000).api_key is None
+    key = gateway_settings(home, "0.0.0.0", 8000, emit=said.append).api_key
+    assert key == key_file(home).read_text().strip() and key not in said[0].text
+    assert key_file(home).stat().st_mode & 0o777 == 0o600
+    monkeypatch.setenv("JETSON_COSMOS_API_KEY", "mine")
+    assert gateway_settings(home, "127.0.0.1", 8000).api_key == "mine"
+
+
+@pytest.mark.parametrize("origin", ["*", "localhost:3000", "http://*.test"])
+def test_an_origin_that_could_never_match_is_refused(origin):
+    with pytest.raises(UsageError, match="--allow-origin"):
+        gateway_settings(Home.current(), "127.0.0.1", 8000, allowed_origins=[origin])

@@ -1,0 +1,169 @@
+"""The real openai SDK and real vLLM, with the caps of the super-nano plan."""
+
+import json
+import re
+
+import httpx
+import openai
+import pytest
+
+from jetson_kit.media.clips import sample_clip
+from jetson_kit.planning.tokens import image_tokens
+from tests.gateway.support import (
+    ADJUSTED,
+    CHAT,
+    NAMES,
+    NANO,
+    gateway_before,
+    picture,
+    question,
+    video,
+)
+from tests.media import samples
+from tests.testbed import wait_until
+
+pytestmark = pytest.mark.stack
+
+
+@pytest.fixture(scope="module")
+def client(tiny_qwen_engine):
+    with gateway_before(tiny_qwen_engine.url, model=tiny_qwen_engine.model) as client:
+        yield client
+
+
+@pytest.fixture(scope="module")
+def sdk(client):
+    direct = openai.DefaultHttpxClient(trust_env=False)
+    url = f"{client.gateway.url}/v1"
+    with openai.OpenAI(base_url=url, api_key="none", max_retries=0, http_client=direct) as sdk:
+        yield sdk
+
+
+@pytest.fixture(scope="module")
+def bare(tiny_qwen_engine):
+    with httpx.Client(base_url=tiny_qwen_engine.url, trust_env=False, timeout=120) as bare:
+        yield bare
+
+
+def ask(sdk, *parts, **options):
+    """The adjustments, and the engine's count of the tokens that the media added."""
+    text = sdk.chat.completions.create(**question("Hi", max_tokens=1)).usage.prompt_tokens
+    raw = sdk.chat.completions.with_raw_response.create(
+        **question(*parts, "Hi", max_tokens=1, **options)
+    )
+    assert isinstance(raw.parse().choices[0].message.content, str)
+    return raw.headers.get(ADJUSTED, ""), raw.parse().usage.prompt_tokens - text
+
+
+def test_the_tutorials_checks_and_the_sdks_calls(sdk):
+    assert sdk.models.list().data[0].max_model_len == sdk.models.retrieve(NAMES[1]).max_model_len
+    request = {
+        "model": "/models/cosmos-reason2-2b",
+        "messages": [{"role": "user", "content": "What capabilities do you have?"}],
+        "max_tokens": 128,
+        "temperature": 0,
+    }
+    whole = sdk.chat.completions.create(**request).choices[0].message
+    chunks = sdk.chat.completions.create(**request, stream=True)
+    assert "".join(chunk.choices[0].delta.content for chunk in chunks) == whole.content != ""
+    completion = {"model": NAMES[0], "prompt": "Once", "max_tokens": 4, "temperature": 0}
+    chunks = sdk.completions.create(**completion, stream=True)
+    text = sdk.completions.create(**completion).choices[0].text
+    assert "".join(chunk.choices[0].text for chunk in chunks) == text
+
+
+@pytest.mark.parametrize(
+    "size", [(1280, 720), (640, 480), (1000, 1000), (1, 1), (3000, 20), (560, 548), (8000, 6000)]
+)
+def test_our_count_of_a_picture_is_the_engines(sdk, size):
+    assert ask(sdk, picture(samples.jpeg(size)))[1] == image_tokens(size, NANO)
+
+
+@pytest.mark.parametrize(
+    ("made", "options"),
+    [
+        ({"frames": 100, "size": (1280, 720)}, {}),
+        ({"frames": 1, "size": (20, 16)}, {}),
+        ({"frames": 40, "size": (64, 64)}, {"fps": 4}),
+        ({"frames": 300, "size": (96, 64), "fps": 2, "rotation": 90}, {}),
+    ],
+    ids=str,
+)
+def test_our_count_of_a_clip_is_the_engines(sdk, made, options):
+    clip = video(samples.clip(**made))
+    adjusted, tokens = ask(sdk, clip, extra_body={"mm_processor_kwargs": options})
+    assert adjusted.endswith(f", {tokens} tokens")
+
+
+def test_the_engine_stamps_a_sampled_clip_with_true_times(bare, tiny_qwen_engine):
+    clip = sample_clip(samples.clip(400), NANO)
+    request = question(video(clip.data), model=tiny_qwen_engine.model)
+    tokens = bare.post("/tokenize", json=request).json()["tokens"]
+    prompt = bare.post("/detokenize", json={"tokens": tokens}).json()["prompt"]
+    seen = [samples.number_of(frame) / 10 for frame in samples.frames_of(clip.data)[0]]
+    middles = [f"{(a + b) / 2:.1f}" for a, b in zip(seen[::2], seen[1::2], strict=True)]
+    assert (
+        re.findall(r"<([\d.]+) seconds>", prompt)
+        == middles
+        == ["2.0", "10.0", "18.0", "26.0", "34.0"]
+    )
+
+
+def test_odd_pictures_are_mended_and_damaged_ones_named(sdk):
+    assert "upright" in ask(sdk, picture(samples.sideways_jpeg()))[0]
+    assert "I16 to RGB" in ask(sdk, picture(samples.grey_16_bit()))[0]
+    assert "scaled" in ask(sdk, picture(samples.jpeg((4000, 10))))[0]
+    whole = samples.jpeg()
+    for cut in (whole[:100], whole[: len(whole) // 2]):
+        with pytest.raises(openai.BadRequestError, match="damaged"):
+            ask(sdk, picture(cut))
+
+
+def test_a_request_cannot_raise_the_cap(sdk):
+    raised = {"mm_processor_kwargs": {"min_pixels": 10**6, "max_pixels": 10**7}}
+    assert ask(sdk, picture(samples.jpeg()), extra_body=raised)[1] == 278
+
+
+def test_max_tokens_is_clamped_to_exactly_what_is_left(client):
+    frame = picture(samples.jpeg())
+    request = question(frame, "word " * 1940, max_tokens=4096, ignore_eos=True)
+    reply = client.post(CHAT, json=request)
+    usage = reply.json()["usage"]
+    assert reply.headers[ADJUSTED].endswith(f"to {2048 - usage['prompt_tokens']}")
+    assert usage["total_tokens"] == 2048
+    refused = client.post(CHAT, json=question(frame, "word " * 2020))
+    assert refused.json()["error"]["code"] == "context_length_exceeded"
+    assert client.post(CHAT, json=question(frame, "Hi", max_tokens=1)).status_code == 200
+
+
+def test_a_prompt_that_we_cannot_count_is_retried(client):
+    reply = client.post("/v1/completions", json={"prompt": [100] * 2040, "max_tokens": 500})
+    assert "max_tokens" in reply.headers[ADJUSTED]
+    assert reply.json()["usage"]["prompt_tokens"] == 2040
+
+
+def test_frigates_request(sdk):
+    thumbnails = [picture(samples.jpeg((320, 180))) for _ in range(10)]
+    schema = {"type": "object", "properties": {"threat": {"enum": [0, 1]}}, "required": ["threat"]}
+    wanted = {"name": "review", "schema": schema | {"additionalProperties": False}}
+    reply = sdk.chat.completions.create(
+        **question("Describe.", *thumbnails, max_tokens=500, seed=1),
+        response_format={"type": "json_schema", "json_schema": wanted},
+    )
+    assert json.loads(reply.choices[0].message.content)["threat"] in (0, 1)
+
+
+def test_leaving_stops_the_engines_work(client, bare):
+    def figure(name):
+        return sum(
+            map(float, re.findall(rf"^vllm:{name}\S* (\S+)$", bare.get("/metrics").text, re.M))
+        )
+
+    before = figure("generation_tokens_total")
+    request = question(max_tokens=2000, ignore_eos=True, stream=True)
+    with client.stream("POST", CHAT, json=request) as response:
+        next(response.iter_lines())
+    wait_until(lambda: client.gateway.activity().in_flight == 0)
+    # The engine runs one request at a time, so this one returns after the other has ended.
+    assert client.post(CHAT, json=question(max_tokens=1)).status_code == 200
+    assert 0 < figure("generation_tokens_total") - before < 2000
