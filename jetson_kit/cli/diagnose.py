@@ -24,7 +24,7 @@ def command(
     file: Annotated[
         str | None,
         typer.Argument(
-            metavar="[FILE]", help="A log, or - for standard input. Default: the last start."
+            metavar="FILE", help="A log, or - for standard input. Default: the last start."
         ),
     ] = None,
     exit_code: Annotated[

@@ -1,14 +1,11 @@
 """Writes the kinds into docs/troubleshooting.md: python -m tests.diagnose.table"""
 
-import re
 from pathlib import Path
 
 from jetson_kit.planning.diagnose.rules import FAMILIES, endings, memory
 
 PAGE = Path(__file__).parents[2] / "docs/troubleshooting.md"
 MARK = "<!-- Written from the rules by: python -m tests.diagnose.table -->\n"
-# Flags, variables and paths, which Markdown would otherwise restyle.
-_CODE = re.compile(r"(?<![\w-])(--?[a-z][\w-]*|\$\w+|[\w.]+_[\w.=/]*\w)")
 
 
 def _section(family, rules):
@@ -17,14 +14,12 @@ def _section(family, rules):
     rows.append(["---"] * len(rows[0]))
     for rule in rules:
         direction = "by step" if rule is memory.OOM_KILLED else rule.utilization
-        cause, remedy = (_CODE.sub(r"`\1`", text) for text in (rule.summary, rule.remedy))
-        rows.append([f"`{rule.kind}`", cause, *[direction] * sized, remedy])
+        rows.append([f"`{rule.kind}`", rule.summary, *[direction] * sized, rule.remedy])
     return f"\n### {family}\n\n" + "".join(f"| {' | '.join(row)} |\n" for row in rows)
 
 
 def updated(page):
-    named = [rule for rule in memory.RULES if rule.step != "reached"]
-    by_step = dict.fromkeys([*named, *memory.AT_STEP.values(), memory.OOM_KILLED])
+    by_step = dict.fromkeys([*memory.RULES, *memory.AT_STEP.values(), memory.OOM_KILLED])
     families = {**FAMILIES, "Memory": by_step, "Other endings": endings.RULES}
     return page.partition(MARK)[0] + MARK + "".join(_section(*each) for each in families.items())
 

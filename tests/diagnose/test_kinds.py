@@ -24,7 +24,7 @@ def test_real_wording_gets_its_kind_among_harmless_lines(kind, lines):
 
 
 def test_every_rule_has_a_sample():
-    assert {rule.kind for rule in RULES if rule.step != "reached"} <= dict(samples()).keys()
+    assert {rule.kind for rule in RULES} <= dict(samples()).keys()
 
 
 def test_the_manual_lists_every_kind():

@@ -200,7 +200,7 @@ def test_another_engine_brings_its_own_rules():
         Rule("oom", "", "", ("arena exhausted",), step="reached"),
     ]
     assert diagnose(["[E] plan a.engine is stale"], extra_rules=rules).kind == "stale_engine"
-    assert diagnose(["arena exhausted"], extra_rules=rules).kind == "oom_load"
+    assert diagnose([*LOADING, "arena exhausted"], extra_rules=rules).kind == "oom_load"
 
 
 def test_figures_of_a_start_that_worked():

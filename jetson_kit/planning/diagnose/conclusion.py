@@ -94,7 +94,8 @@ def _found(start: Start, finding: Finding, ready: bool) -> Diagnosis:
     rule = finding.rule
     step = _step_reached(start, ready) if rule.step == "reached" else rule.step
     if step and rule.step == "reached":
-        rule = memory.AT_STEP[step]
+        if step != "load" or start.stage or start.frame:
+            rule = memory.AT_STEP[step]
         if any("NvMap" in line or "NVML_SUCCESS" in line for line, _ in finding.quotes):
             rule = replace(rule, remedy=f"{rule.remedy} {memory.TEGRA_NOTE}")
     unsure = start.exception if finding.weight < Weight.CAUSE else None

@@ -97,6 +97,7 @@ MILESTONES = (
 # The outermost of these in a traceback tells the stage, even in an excerpt with no milestones.
 FRAMES = {
     "load_model": Stage.LOADING,
+    "Failed to load model": Stage.LOADING,
     "determine_available_memory": Stage.PROFILING,
     "profile_run": Stage.PROFILING,
     "initialize_from_config": Stage.ALLOCATING,

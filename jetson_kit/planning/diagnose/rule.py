@@ -32,7 +32,7 @@ class Rule:
     """Phrases that count only when no line names a cause."""
     weight: Weight = Weight.CAUSE
     step: MemoryStep | Literal["reached"] | None = None
-    """For a memory failure. With `reached`, the log's progress decides step, advice and kind."""
+    """For a memory failure. With `reached`, the log's progress, if any, decides the advice."""
     utilization: Direction = "keep"
     early: bool = False
     """It comes before the engine prints anything, so after another failure it is a new start."""

@@ -56,8 +56,9 @@ RULES = (
     ),
     Rule(
         "oom",
-        "An allocation failed.",
-        "See the step.",
+        "An allocation failed, and the log does not show at which step.",
+        "Stop other programs, and lower --max-image-pixels. Diagnose the whole log to learn"
+        " whether utilization matters.",
         (
             "CUDA out of memory",
             "CUDA error: out of memory",
