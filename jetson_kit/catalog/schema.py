@@ -1,0 +1,134 @@
+"""The tables of a file in `profiles/`."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+from jetson_kit.catalog.source import Source
+
+Count = Annotated[int, Field(gt=0)]
+Amount = Annotated[int, Field(ge=0)]
+Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]*$")]
+Release = Annotated[str, Field(pattern=r"^\d+(\.\d+){0,2}$")]
+
+
+class Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+
+class Soc(Table):
+    family: str
+    refusal: str | None = None
+    """Why no board with this chip is supported."""
+    min_l4t: Release = "0"
+    fp8_kv_works: bool = True
+    env: dict[str, str] = {}
+    webui_image: str | None = None
+
+
+class Board(Table):
+    name: str
+    soc: str
+    modules: tuple[str, ...] = ()
+    memory_gib: tuple[float, float]
+    """The range of MemTotal that identifies it when the module id does not."""
+    profile: str | None = None
+    refusal: str | None = None
+    bandwidth_gb_s: float | None = None
+    source: str = ""
+
+
+class Profile(Table):
+    summary: str
+    hardware: Literal["jetson", "gpu", "cpu"] = "jetson"
+    model: str = "cosmos-reason2-2b"
+    engine: str = "vllm"
+    max_model_len: Count
+    min_model_len: Count
+    max_image_pixels: Count
+    max_images: Count
+    max_video_pixels: Amount
+    max_num_seqs: Count
+    max_batch_tokens: Count
+    eager: bool
+    system_reserve_mib: Amount
+    webui_max_tokens: Count
+    webui_frame_interval: Count
+    # What is assumed when planning on another machine.
+    typical_board: str | None = None
+    typical_l4t: Release | None = None
+    typical_total_mib: Count
+    typical_available_mib: Count
+
+
+class Image(Table):
+    engine: str = "vllm"
+    tag: str
+    digest: Annotated[str, Field(pattern=r"^sha256:[0-9a-f]{64}$")] | None = None
+    runs_on: tuple[str, ...]
+    """SoCs, or `gpu` for a machine that is no Jetson."""
+    min_l4t: Release = "0"
+    below_l4t: Release = "999"
+    disk_gb: Count
+    verified: bool = False
+    """Whether somebody has reported it serving the model on such a board."""
+    source: str = ""
+
+    @field_validator("tag")
+    @classmethod
+    def _is_pinned(cls, tag: str) -> str:
+        version = tag.rpartition("/")[2].partition(":")[2]
+        if not version or version.startswith("latest"):
+            raise ValueError("name a fixed tag, never latest")
+        return tag
+
+
+class Shape(Table):
+    """What memory and token counts depend on. A downloaded checkpoint's own files replace it."""
+
+    family: Literal["qwen3_vl", "tiled", "unknown"]
+    layers: Count
+    kv_heads: Count
+    head_dim: Count
+    hidden_size: Count
+    mlp_size: Count
+    vocabulary: Count
+    max_positions: Count
+    vision_width: Count
+    vision_parameters: Amount = 0
+    token_edge: Count = 32
+    temporal_patch: Count = 2
+    tile_edge: Count = 512
+    tile_tokens: Count = 64
+    fp8_kv: bool = False
+    tied_embeddings: bool = False
+
+    @property
+    def kv_bytes_per_token(self) -> int:
+        keys_and_values, bytes_each = 2, 2
+        return keys_and_values * self.layers * self.kv_heads * self.head_dim * bytes_each
+
+
+class Model(Table):
+    summary: str
+    origin: Literal["ngc", "hub"]
+    ref: str
+    files: tuple[str, ...] = ()
+    weights_bytes: Count
+    shape: Shape
+    caution: str | None = None
+    source: str = ""
+
+    @property
+    def published(self) -> Source:
+        return Source(self.origin, self.ref, self.files)
+
+
+class Catalog(Table):
+    version: Literal[1] = 1
+    jetpack: dict[Release, str] = {}
+    socs: dict[Name, Soc] = {}
+    boards: dict[Name, Board] = {}
+    profiles: dict[Name, Profile] = {}
+    images: dict[Name, Image] = {}
+    models: dict[Name, Model] = {}

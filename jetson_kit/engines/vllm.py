@@ -1,0 +1,130 @@
+"""vLLM in a container, with flags that are valid from 0.13 on."""
+
+import json
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from jetson_kit.engines import flags
+from jetson_kit.engines.launch import QUIET_ENV, Engine, Launch, Place
+from jetson_kit.engines.model_files import capped_processors, without_fp8_kv
+from jetson_kit.planning.checkpoint import Checkpoint
+from jetson_kit.planning.limits import Limits
+from jetson_kit.planning.plan import Choices, Estimate, Plan
+from jetson_kit.planning.sizes import Sizes, image_tokens, tiles_per_side, video_tokens
+from jetson_kit.units import GIB, KIB
+
+# Fitted to five published Orin Nano logs; docs/memory.md has the table.
+_RUNTIME_BYTES = int(0.80 * GIB)
+_COMPILED_BYTES = int(0.80 * GIB)
+_VISION_BYTES_PER_TOKEN = 140 * KIB
+_FITTED_VISION_WIDTH = 1024
+# The API server and the engine core, outside the budget: two field runs' peaks.
+_PROCESS_BYTES = int(2.1 * GIB)
+_LEAST_PROCESS_BYTES = int(1.2 * GIB)
+
+
+def estimate(checkpoint: Checkpoint, sizes: Sizes) -> Estimate:
+    shape = checkpoint.shape
+    activations = sizes.max_batch_tokens * 2 * (3 * shape.mlp_size + 4 * shape.hidden_size)
+    per_token = _VISION_BYTES_PER_TOKEN * shape.vision_width // _FITTED_VISION_WIDTH
+    return Estimate(
+        weights=checkpoint.weights_bytes,
+        runtime=_RUNTIME_BYTES + activations + (0 if sizes.eager else _COMPILED_BYTES),
+        vision=per_token * _profiled_vision_tokens(checkpoint, sizes),
+        kv_cache=sizes.kv_tokens * shape.kv_bytes_per_token,
+        processes=_PROCESS_BYTES,
+        least_processes=_LEAST_PROCESS_BYTES,
+    )
+
+
+def _profiled_vision_tokens(checkpoint: Checkpoint, sizes: Sizes) -> int:
+    """vLLM profiles its largest kind of item, as many times as one batch can hold it."""
+    picture = image_tokens(checkpoint.shape, sizes.max_image_pixels)
+    clip = video_tokens(checkpoint.shape, sizes.max_video_pixels)
+    largest, each_request = (clip, 1) if clip > picture else (picture, sizes.max_images)
+    in_a_batch = max(1, sizes.max_batch_tokens // largest)
+    return largest * min(in_a_batch, each_request * sizes.max_num_seqs)
+
+
+def launch(plan: Plan, place: Place) -> Launch:
+    job, sizes, soc = plan.job, plan.sizes, plan.job.target.soc
+    own = flags.given(job.choices.engine_flags)
+    media = {"image": sizes.max_images, "video": 1 if sizes.max_video_pixels else 0}
+    planned = {
+        "max-model-len": sizes.max_model_len,
+        "gpu-memory-utilization": plan.utilization,
+        "max-num-seqs": sizes.max_num_seqs,
+        "max-num-batched-tokens": sizes.max_batch_tokens,
+        "enable-chunked-prefill": True,
+        "enforce-eager": sizes.eager,
+        "enable-prefix-caching": sizes.prefix_caching is True,
+        "no-enable-prefix-caching": sizes.prefix_caching is False,
+        "limit-mm-per-prompt": _compact(media),
+        # The gateway has already sampled a clip, so take all of its frames.
+        "media-io-kwargs": _compact({"video": {"num_frames": -1}}) if media["video"] else None,
+        # The default is 4 GiB of host memory, which a camera stream fills.
+        "mm-processor-cache-gb": 0,
+    }
+    tiles = tiles_per_side(job.checkpoint.shape, sizes.max_image_pixels)
+    files = capped_processors(job.checkpoint, plan.limits, tiles)
+    if soc and not soc.fp8_kv_works:
+        files |= without_fp8_kv(job.checkpoint)
+    return Launch(
+        program=("vllm", "serve", place.model_path),
+        flags=flags.merged(planned, job.choices.engine_flags),
+        place=place,
+        model_name=(own.get("served-model-name") or [place.model_path])[0],
+        limits=_overridden(plan.limits, own),
+        env={
+            **QUIET_ENV,
+            "VLLM_NO_USAGE_STATS": "1",
+            "VLLM_HOST_IP": "127.0.0.1",
+            "GLOO_SOCKET_IFNAME": "lo",
+            **(soc.env if soc else {}),
+        },
+        files=files,
+        gpu=job.target.profile.hardware != "cpu",
+        volumes={"jetson-cosmos-cache": "/root/.cache"},
+        key_variable="VLLM_API_KEY",
+        progress_metrics=("vllm:prompt_tokens_total", "vllm:generation_tokens_total"),
+    )
+
+
+def read_flags(choices: Choices) -> Choices:
+    """A context or a utilization after `--` is the user's value, as if given to the kit."""
+    numbers: dict[str, tuple[Callable[[str], float], float]] = {
+        "max-model-len": (int, float("inf")),
+        "gpu-memory-utilization": (float, 1),
+    }
+    for name, (number, most) in numbers.items():
+        # Values such as `auto` are left for vLLM to read.
+        with suppress(KeyError, IndexError, ValueError):
+            value = number(flags.given(choices.engine_flags)[name][0])
+            if 0 < value <= most:
+                changed: dict[str, Any] = {name.replace("-", "_"): value}
+                rest = flags.without(choices.engine_flags, name)
+                choices = replace(choices, engine_flags=rest, **changed)
+    return choices
+
+
+def _overridden(limits: Limits, own: dict[str, list[str]]) -> Limits:
+    """The limits as the user's flags leave them. vLLM itself reports a value that is wrong."""
+    with suppress(KeyError, IndexError, ValueError):
+        limits = replace(limits, max_num_seqs=int(own["max-num-seqs"][0]))
+    with suppress(KeyError, IndexError, ValueError, TypeError, AttributeError):
+        media = json.loads(own["limit-mm-per-prompt"][0])
+        limits = replace(
+            limits,
+            max_images=int(media.get("image", limits.max_images)),
+            max_video_pixels=limits.max_video_pixels if media.get("video", 1) else 0,
+        )
+    return limits
+
+
+def _compact(value: object) -> str:
+    return json.dumps(value, separators=(",", ":"))
+
+
+ENGINE = Engine("vllm", estimate, launch, has_utilization=True, read_flags=read_flags)

@@ -1,0 +1,187 @@
+"""Fitting a job into memory. docs/memory.md gives the figures and their sources."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from jetson_kit.errors import NotEnoughMemoryError
+from jetson_kit.planning.detect import Memory
+from jetson_kit.planning.plan import Correction, Job, Plan
+from jetson_kit.planning.sizes import Sizes, ladder, largest_sizes, smallest_sizes
+from jetson_kit.units import GIB, MIB, format_size
+
+GATEWAY_BYTES = 100 * MIB
+WEBUI_BYTES = 225 * MIB
+ESTIMATE_ERROR = int(0.3 * GIB)
+"""Nothing is refused for less than this, since the estimate may be off by as much."""
+MAX_UTILIZATION = 0.95
+_MARGIN = 0.02
+_COMFORTABLE_CONTEXT = 2048
+_COMFORTABLE_PIXELS = 640 * 480
+
+
+@dataclass(frozen=True)
+class Room:
+    """What the engine's budget may take as the kit's reserves yield, one after another."""
+
+    with_webui: int
+    with_reserves: int
+    at_least_cost: int
+    """The engine's processes are taken at the least that has been reported."""
+    utmost: int
+
+    def capped(self, limit: float) -> "Room":
+        return Room(*(min(each, int(limit)) for each in vars(self).values()))
+
+
+def room_in(job: Job, memory: Memory, sizes: Sizes) -> Room:
+    estimate = job.estimate(sizes)
+    free = memory.available - job.choices.reserve
+    system = job.target.profile.system_reserve_mib * MIB
+    if memory.shared:
+        reserved = free - system - GATEWAY_BYTES
+        room = Room(
+            with_webui=reserved - estimate.processes - WEBUI_BYTES,
+            with_reserves=reserved - estimate.processes,
+            at_least_cost=reserved - estimate.least_processes,
+            utmost=free - estimate.least_processes,
+        )
+    else:
+        room = Room(free - system, free - system, free - system, free)
+    ceiling = job.choices.gpu_memory_utilization if job.has_utilization else None
+    return room.capped((ceiling or MAX_UTILIZATION) * memory.total + 1)
+
+
+def need(job: Job, sizes: Sizes, correction: Correction) -> int:
+    """The budget that these sizes take, with a margin."""
+    estimate = job.estimate(sizes)
+    exact = estimate.before_kv + correction.extra_bytes + estimate.kv_cache * correction.kv_scale
+    return int(exact * (1 + _MARGIN))
+
+
+def share_step(total: int) -> float:
+    """A hundredth of a large board would be more than a gigabyte."""
+    return 0.01 if total < 20 * GIB else 0.001
+
+
+def share_above(size: float, total: int) -> float:
+    step = share_step(total)
+    return round(math.ceil(size / total / step - 1e-6) * step, 3)
+
+
+def share_below(size: float, total: int) -> float:
+    step = share_step(total)
+    return round(math.floor(size / total / step + 1e-6) * step, 3)
+
+
+def top_sizes(job: Job) -> Sizes:
+    choices = job.choices
+    return largest_sizes(
+        job.target.profile, job.checkpoint.shape, choices.max_model_len, choices.max_image_pixels
+    )
+
+
+def rungs_below(job: Job, top: Sizes) -> list[Sizes]:
+    keep_context = job.choices.max_model_len is not None
+    bottom = smallest_sizes(top, job.target.profile, keep_context=keep_context)
+    return list(ladder(top, bottom, job.checkpoint.shape))
+
+
+def best_fit(
+    job: Job, rungs: list[Sizes], room: Room, total: int, correction: Correction
+) -> Sizes | None:
+    """The largest rung that fits. Reserves yield before a plan becomes cramped."""
+    comfortable = [sizes for sizes in rungs if _is_comfortable(sizes, rungs[0])]
+    tiers: list[tuple[int, Iterable[Sizes]]] = [
+        (room.with_webui, comfortable),
+        (room.with_reserves, comfortable),
+        (room.at_least_cost, rungs),
+        (room.utmost, rungs),
+    ]
+    for limit, candidates in tiers:
+        for sizes in candidates:
+            if share_above(need(job, sizes, correction), total) <= share_below(limit, total):
+                return sizes
+    return None
+
+
+def first_plan(job: Job, memory: Memory, correction: Correction | None = None) -> Plan:
+    correction = correction or Correction()
+    top = top_sizes(job)
+    rungs = rungs_below(job, top)
+    if job.choices.max_image_pixels is not None:
+        rungs = _keeping_pixels(rungs)
+    room = room_in(job, memory, top)
+    sizes = best_fit(job, rungs, room, memory.total, correction) or rungs[-1]
+    needed = need(job, sizes, correction)
+    if needed / (1 + _MARGIN) - ESTIMATE_ERROR > room.utmost:
+        raise refusal(job, memory, sizes, correction)
+    share = min(share_above(needed, memory.total), share_below(room.utmost, memory.total))
+    utilization = (job.choices.gpu_memory_utilization or share) if job.has_utilization else None
+    plan = with_cautions(Plan(job, sizes, utilization, memory, correction))
+    if sizes == top:
+        return plan
+    smaller = f"Memory is short, so the plan is smaller than {job.target.profile_name} allows."
+    return replace(plan, cautions=(smaller, *plan.cautions))
+
+
+def budget_of(plan: Plan) -> int:
+    if plan.utilization is None:
+        return need(plan.job, plan.sizes, plan.correction)
+    return int(plan.utilization * plan.memory.total)
+
+
+def left_over(plan: Plan) -> int:
+    """What stays free at the engine's peak, after the user's reserve and the gateway."""
+    beside = plan.job.estimate(plan.sizes).processes + GATEWAY_BYTES if plan.memory.shared else 0
+    return plan.memory.available - plan.job.choices.reserve - budget_of(plan) - beside
+
+
+def webui_fits(plan: Plan) -> bool:
+    system = plan.job.target.profile.system_reserve_mib * MIB
+    return not plan.memory.shared or left_over(plan) >= system + WEBUI_BYTES
+
+
+def with_cautions(plan: Plan) -> Plan:
+    short = plan.job.target.profile.system_reserve_mib * MIB - left_over(plan)
+    if short <= 0:
+        return replace(plan, cautions=())
+    caution = (
+        f"The kit's reserves yield: at its peak the engine may take {format_size(short)} more than "
+        "is spare. Close other programs, run without the desktop, or add swap."
+    )
+    return replace(plan, cautions=(caution,))
+
+
+def refusal(job: Job, memory: Memory, sizes: Sizes, correction: Correction) -> NotEnoughMemoryError:
+    budget, choices = need(job, sizes, correction), job.choices
+    share = share_above(budget, memory.total)
+    needed = budget + (job.estimate(sizes).least_processes if memory.shared else 0)
+    short = needed + choices.reserve - memory.available
+    if short <= 0 and choices.gpu_memory_utilization:
+        return NotEnoughMemoryError(
+            f"--gpu-memory-utilization {choices.gpu_memory_utilization} is too low for "
+            f"{job.checkpoint.name}: it needs {share}, which is {format_size(budget)}.",
+            next_step=f"pass --gpu-memory-utilization {share} or more, or leave it out",
+        )
+    kept = f" beside --reserve {format_size(choices.reserve)}" if choices.reserve else ""
+    return NotEnoughMemoryError(
+        f"Not enough free memory for {job.checkpoint.name}: it needs {format_size(needed)}{kept}, "
+        f"and {format_size(memory.available)} is available ({format_size(max(short, 0))} short)."
+    )
+
+
+def _is_comfortable(sizes: Sizes, top: Sizes) -> bool:
+    return (
+        sizes.max_model_len >= min(top.max_model_len, _COMFORTABLE_CONTEXT)
+        and sizes.max_image_pixels >= min(top.max_image_pixels, _COMFORTABLE_PIXELS)
+        and sizes.max_video_pixels >= min(top.max_video_pixels, 2 * _COMFORTABLE_PIXELS)
+    )
+
+
+def _keeping_pixels(rungs: list[Sizes]) -> list[Sizes]:
+    """The user's picture size stands; everything else is traded for it."""
+    pixels = rungs[0].max_image_pixels
+    kept = [sizes for sizes in rungs if sizes.max_image_pixels == pixels]
+    leanest = replace(rungs[-1], max_image_pixels=pixels, max_model_len=kept[-1].max_model_len)
+    return [*kept, leanest]

@@ -1,0 +1,50 @@
+"""A plan that served, and whether it is still the right one."""
+
+from dataclasses import dataclass, replace
+
+from jetson_kit.planning import budget
+from jetson_kit.planning.detect import Memory
+from jetson_kit.planning.diagnosis import Figures
+from jetson_kit.planning.plan import Correction, Job, Plan
+from jetson_kit.planning.recover import measured
+from jetson_kit.planning.sizes import Sizes
+from jetson_kit.units import GIB
+
+_CLEARLY_MORE = GIB // 2
+
+
+@dataclass(frozen=True)
+class Learned:
+    sizes: Sizes
+    utilization: float | None
+    available: int
+    """The memory that was available when it started."""
+    figures: Figures
+    correction: Correction
+
+
+def learn(plan: Plan, figures: Figures) -> Learned:
+    correction = measured(plan, figures, plan.memory.total)
+    return Learned(plan.sizes, plan.utilization, plan.memory.available, figures, correction)
+
+
+def starting_plan(job: Job, memory: Memory, learned: Learned | None) -> Plan:
+    """The plan that worked, unless it no longer fits or memory has been freed for a better one."""
+    if learned is None:
+        return budget.first_plan(job, memory)
+    plan = Plan(job, learned.sizes, learned.utilization, memory, learned.correction, proven=True)
+    room = budget.room_in(job, memory, learned.sizes)
+    fits = memory.available >= learned.available or budget.budget_of(plan) <= room.utmost
+    top = budget.top_sizes(job)
+    cramped = _what_it_sees(learned.sizes) != _what_it_sees(top)
+    if not fits or (cramped and memory.available > learned.available + _CLEARLY_MORE):
+        return budget.first_plan(job, memory, learned.correction)
+    plan = budget.with_cautions(plan)
+    if not cramped:
+        return plan
+    caution = "The plan that worked is smaller than the profile allows. --replan starts afresh."
+    return replace(plan, cautions=(caution, *plan.cautions))
+
+
+def _what_it_sees(sizes: Sizes) -> tuple[int, int, int]:
+    return sizes.max_model_len, sizes.max_image_pixels, sizes.max_video_pixels
