@@ -1,7 +1,6 @@
 """The entry point. Only the command that was asked for is imported."""
 
 import errno
-import signal
 import sys
 from importlib import import_module
 from typing import Annotated, Any
@@ -13,6 +12,7 @@ from jetson_kit import __version__
 from jetson_kit.cli.exit_codes import INTERRUPTED, exit_code
 from jetson_kit.cli.output import say, tell
 from jetson_kit.errors import HostError, KitError
+from jetson_kit.host.signals import interrupt_on_signals
 
 # Each name is a module beside this one, with a `typer.Typer` called `app`.
 COMMANDS = {
@@ -94,11 +94,7 @@ def _explain(error: OSError) -> HostError:
 
 
 def main() -> None:
-    # A kill or a dropped SSH connection cleans up as Ctrl-C does. nohup's choice is kept.
-    signal.signal(signal.SIGINT, signal.default_int_handler)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
-        signal.signal(signal.SIGHUP, signal.default_int_handler)
+    interrupt_on_signals()
     try:
         app(prog_name="jetson-cosmos")
     except KeyboardInterrupt:

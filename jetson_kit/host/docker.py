@@ -89,7 +89,7 @@ def remove_containers(client: docker.DockerClient, home: Home, role: str) -> int
 def image_id(client: docker.DockerClient, image: str) -> str | None:
     with docker_errors(f"looking for {image}"):
         try:
-            return str(client.api.inspect_image(image)["Id"])
+            return client.images.get(image).id
         except NotFound:
             return None
 

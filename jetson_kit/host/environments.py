@@ -1,12 +1,15 @@
 """Python environments of their own for the heavy extras, installed on first use."""
 
+import atexit
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import venv
 from collections import deque
+from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 
@@ -59,7 +62,7 @@ def ensure_environment(
         )
     folder = home.environments / extra
     busy = BusyError(f"Another command is installing the {extra} packages.", next_step="wait")
-    with locks.hold(folder.with_suffix(".lock"), busy, wait_s=3600):
+    with locks.hold(folder.with_suffix(".lock"), busy, wait_s=3600) as lock:
         if python := find_environment(home, extra):
             return python
         emit(Note(f"Installing the {extra} packages into {folder}. This happens once."))
@@ -67,7 +70,7 @@ def ensure_environment(
         venv.create(folder, with_pip=False, symlinks=True)
         python = folder / "bin" / "python"
         source = ["--no-index", "--find-links", str(wheels)] if wheels else []
-        _pip_install(python, [*source, *requirements_of(extra)], extra, emit)
+        _pip_install(python, [*source, *requirements_of(extra)], extra, lock, emit)
         # Written last, so that an interrupted install is never taken for a whole one.
         write_atomically(folder / "installed.txt", _receipt(extra))
     return python
@@ -84,7 +87,7 @@ def _is_installed(requirement: Requirement) -> bool:
         return False
 
 
-def _pip_install(python: Path, arguments: list[str], extra: str, emit: Emit) -> None:
+def _pip_install(python: Path, arguments: list[str], extra: str, lock: int, emit: Emit) -> None:
     quiet = ["--no-input", "--disable-pip-version-check", "--progress-bar=off", "--no-compile"]
     last_lines: deque[str] = deque(maxlen=4)
     with subprocess.Popen(
@@ -94,17 +97,28 @@ def _pip_install(python: Path, arguments: list[str], extra: str, emit: Emit) -> 
         stderr=subprocess.STDOUT,
         env={**os.environ, "PYTHONUNBUFFERED": "1"},
         errors="replace",
+        # Should we be killed, the next install waits until this pip has ended.
+        pass_fds=[lock],
         start_new_session=True,
     ) as pip:
+
+        def end_pip() -> None:
+            # pip runs itself again under the other Python, so end the whole group.
+            with suppress(ProcessLookupError):
+                os.killpg(pip.pid, signal.SIGKILL)
+
+        # In a background thread, Ctrl-C shows only as the exit of the program.
+        atexit.register(end_pip)
         try:
             for line in pip.stdout or ():
                 last_lines.append(line.strip()[:300])
                 if step := _STEP.match(line):
                     emit(Note(f"{extra}: {step[1]}"))
         except BaseException:
-            # pip runs itself again under the other Python, so end the whole group.
-            os.killpg(pip.pid, 9)
+            end_pip()
             raise
+        finally:
+            atexit.unregister(end_pip)
     if pip.returncode:
         raise DownloadError(
             f"Installing the {extra} packages failed.",

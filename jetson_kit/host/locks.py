@@ -2,9 +2,10 @@
 
 import fcntl
 import os
+import signal
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from jetson_kit.errors import BusyError
@@ -52,6 +53,19 @@ def holder(path: Path) -> int | None:
         return int(named) if named.isdigit() else None
     finally:
         os.close(descriptor)
+
+
+def kill_holder(path: Path) -> bool:
+    """End the process group of a child that outlived us with its lock. Says whether one had."""
+    pid = holder(path)
+    if pid is None:
+        return False
+    with suppress(ProcessLookupError):
+        os.killpg(pid, signal.SIGKILL)
+    deadline = time.monotonic() + 10
+    while holder(path) == pid and time.monotonic() < deadline:
+        time.sleep(_POLL_S)
+    return True
 
 
 def _take(descriptor: int, kind: int) -> bool:

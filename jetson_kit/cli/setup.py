@@ -1,0 +1,59 @@
+from typing import Annotated
+
+import typer
+
+from jetson_kit.cli.app import command_app
+from jetson_kit.cli.choices import choice_flags
+from jetson_kit.cli.option_groups import with_groups
+from jetson_kit.cli.output import JsonFlag, say, say_json, tell
+from jetson_kit.cli.progress import reporting
+from jetson_kit.cli.prompts import key_prompt, offer_sudoers_rule
+from jetson_kit.flows.jobs import cautions_of
+from jetson_kit.flows.setup import provide
+from jetson_kit.host.home import Home
+from jetson_kit.planning.plan import Choices, Plan
+
+app = command_app()
+
+
+@app.command(epilog="Example: NGC_API_KEY=nvapi-... jetson-cosmos setup")
+@with_groups(choices=choice_flags)
+def setup(
+    choices: Choices,
+    no_webui: Annotated[
+        bool, typer.Option("--no-webui", help="Leave the WebUI for its first use.")
+    ] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Check this machine, then fetch the model, its engine and the WebUI.
+
+    Run it again after an interruption, and it goes on where it was.
+    """
+    plan = set_up(Home.current(), choices, with_webui=not no_webui)
+    for caution in cautions_of(plan):
+        tell(f"Warning: {caution}")
+    job = plan.job
+    if as_json:
+        say_json(
+            {
+                "profile": job.target.profile_name,
+                "model": job.checkpoint.name,
+                "folder": str(job.checkpoint.folder),
+                "engine": job.engine,
+                "image": job.image.tag if job.image else None,
+            }
+        )
+    else:
+        same = " with the same flags" if choices != Choices() else ""
+        say(f"{job.checkpoint.name} is ready for the {job.target.profile_name} profile.")
+        say(f"  Next: jetson-cosmos serve{same}")
+
+
+def set_up(home: Home, choices: Choices, *, with_webui: bool, offline: bool = False) -> Plan:
+    with reporting() as emit:
+        plan = provide(
+            home, choices, emit, ask=key_prompt(), offline=offline, with_webui=with_webui
+        )
+    if plan.job.target.soc and not plan.job.target.assumed:
+        offer_sudoers_rule()
+    return plan

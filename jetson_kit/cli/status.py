@@ -1,0 +1,57 @@
+from dataclasses import asdict
+from typing import Any
+
+from jetson_kit.cli.app import command_app
+from jetson_kit.cli.output import JsonFlag, say_json, say_rows
+from jetson_kit.host.facts import read_memory
+from jetson_kit.host.home import Home
+from jetson_kit.host.server_record import ServerRecord, current_server
+from jetson_kit.units import MIB, format_size
+from jetson_kit.webui.record import current as current_webui
+
+app = command_app()
+
+
+@app.command(epilog="Example: jetson-cosmos status --json")
+def status(as_json: JsonFlag = False) -> None:
+    """Show the server's state, plan, memory, restarts and last failure."""
+    home = Home.current()
+    document = status_document(home, current_server(home))
+    if as_json:
+        say_json(document)
+        return
+    plan, failure, memory = document["plan"], document["last_failure"], document["memory"]
+    available, total = (format_size(memory[f"{key}_mib"] * MIB) for key in ("available", "total"))
+    rows = {
+        "State": ": ".join(filter(None, [document["state"], document["detail"]])),
+        "URL": document["url"],
+        "Model": document["model"],
+        "Pid": document["pid"],
+        "Plan": plan and _summary(plan),
+        "Memory": f"{available} of {total} available",
+        "Restarts": document["pid"] and str(document["restarts"]),
+        "Last failure": failure and f"{failure['time']} {failure['summary']}",
+        "Remedy": document["state"] == "failed" and failure and failure["remedy"],
+        "WebUI": document["webui"],
+    }
+    say_rows((name, value) for name, value in rows.items() if value)
+
+
+def status_document(home: Home, record: ServerRecord) -> dict[str, Any]:
+    memory, webui = read_memory(), current_webui(home)
+    return {
+        **asdict(record),
+        "memory": {
+            "available_mib": round(memory.available / MIB),
+            "total_mib": round(memory.total / MIB),
+        },
+        "webui": webui.url if webui else None,
+    }
+
+
+def _summary(plan: dict[str, Any]) -> str:
+    share = plan["gpu_memory_utilization"]
+    return (
+        f"{plan['profile']} on {plan['engine']}, {plan['max_model_len']} tokens, "
+        f"{plan['max_image_pixels']} pixels" + (f", utilization {share}" if share else "")
+    )

@@ -1,0 +1,121 @@
+"""From what `--model` names to what is known about that checkpoint."""
+
+import json
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from jetson_kit.catalog.schema import Catalog, Model
+from jetson_kit.catalog.source import Source
+from jetson_kit.errors import InputError, UsageError
+from jetson_kit.host.home import Home
+from jetson_kit.planning.checkpoint import CONFIG, CONFIG_FILES, Checkpoint, Configs, shape_of
+from jetson_kit.store import library
+from jetson_kit.tomlfile import did_you_mean
+
+if TYPE_CHECKING:
+    from jetson_kit.store.remote import Remote
+
+_HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
+_NGC_REF = re.compile(r"\w[\w.-]*(/\w[\w.-]*){1,2}:\w[\w.-]*", re.ASCII)
+_WEIGHT_SUFFIXES = (".safetensors", ".bin", ".gguf")
+_STAND_IN_SHAPE = "cosmos-reason2-2b"
+
+
+def published_as(catalog: Catalog, typed: str) -> tuple[str, Source, Model | None] | None:
+    """The name, source and catalog entry of a model that is not a folder."""
+    for name, model in catalog.models.items():
+        if typed.lower() in (name.lower(), model.ref.lower()):
+            return name, model.published, model
+    if Path(typed).expanduser().exists():
+        return None
+    if _HUB_ID.fullmatch(typed):
+        return _safe_name(typed.partition("/")[2]), Source("hub", typed), None
+    if _NGC_REF.fullmatch(typed):
+        return _safe_name(typed.partition(":")[0].rpartition("/")[2]), Source("ngc", typed), None
+    raise UsageError(
+        f"{typed} is not a folder, a Hugging Face id or a model that we list."
+        + did_you_mean(typed, catalog.models),
+        next_step="jetson-cosmos models",
+    )
+
+
+def find_checkpoint(home: Home, catalog: Catalog, typed: str) -> Checkpoint:
+    published = published_as(catalog, typed)
+    if published is None:
+        folder = Path(typed).expanduser().resolve()
+        library.check_folder(folder, mounted=False)
+        return _from_folder(_safe_name(_model_name(folder)), folder)
+    name, source, model = published
+    if stored := library.find(home, source):
+        found = _from_folder(name, stored)
+        return replace(found, source=source, caution=model.caution if model else None)
+    listed = model or catalog.models[_STAND_IN_SHAPE]
+    unknown = f"{typed} is not downloaded, so this plan has the sizes of {_STAND_IN_SHAPE}."
+    return Checkpoint(
+        name,
+        listed.shape,
+        listed.weights_bytes,
+        library.folder_for(home, source),
+        source,
+        caution=model.caution if model else unknown,
+        sized=model is not None,
+    )
+
+
+def sized_from(remote: "Remote", checkpoint: Checkpoint) -> Checkpoint:
+    """The real sizes of a checkpoint that we do not list, from its source."""
+    configs = _configs({CONFIG: lambda: remote.read(CONFIG)}, checkpoint.identity)
+    return replace(
+        checkpoint,
+        shape=shape_of(configs[CONFIG], checkpoint.identity),
+        weights_bytes=_weights({file.path: file.size for file in remote.files}),
+        caution=None,
+        sized=True,
+    )
+
+
+def _from_folder(name: str, folder: Path) -> Checkpoint:
+    files = {path.name: path for path in folder.iterdir() if path.is_file()}
+    readers = {each: files[each].read_bytes for each in CONFIG_FILES if each in files}
+    configs = _configs(readers, str(folder))
+    return Checkpoint(
+        name,
+        shape_of(configs.get(CONFIG, {}), str(folder)),
+        _weights({each: path.stat().st_size for each, path in files.items()}),
+        folder,
+        present=True,
+        configs=configs,
+    )
+
+
+def _configs(readers: dict[str, Callable[[], bytes]], origin: str) -> Configs:
+    configs = {}
+    for name, read in readers.items():
+        try:
+            configs[name] = dict(json.loads(read()))
+        except (ValueError, TypeError) as error:
+            raise InputError(
+                f"{name} of {origin} is not valid JSON: {error}.",
+                next_step="restore that file, or download the model again",
+            ) from error
+    return configs
+
+
+def _weights(sizes: dict[str, int]) -> int:
+    """Of the formats that a folder holds, the engine loads one."""
+    totals = (sum(n for name, n in sizes.items() if name.endswith(s)) for s in _WEIGHT_SUFFIXES)
+    return next(filter(None, totals), 0)
+
+
+def _model_name(folder: Path) -> str:
+    """Without what NGC's tools and the Hub's cache add to it."""
+    if folder.parent.name == "snapshots":
+        return folder.parents[1].name.rpartition("--")[2]
+    return re.sub(r"_v\d.*", "", folder.name)
+
+
+def _safe_name(text: str) -> str:
+    return re.sub(r"[^a-z0-9._-]+", "-", text.lower()).strip("-.")[:64] or "model"

@@ -1,0 +1,1 @@
+"""`serve`: one process that owns the engine and holds the public port."""

@@ -1,0 +1,102 @@
+"""One engine, from its start to its removal."""
+
+import secrets
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import replace
+
+from jetson_kit.client.known_answer import Verdict
+from jetson_kit.client.probe import Probe
+from jetson_kit.engines.registry import engine_named
+from jetson_kit.events import ignore
+from jetson_kit.flows.jobs import container_of, launch_of, write_files
+from jetson_kit.host import last_start
+from jetson_kit.host.home import Home
+from jetson_kit.host.network import free_port
+from jetson_kit.host.running import EngineLog, Exit, Running
+from jetson_kit.host.signals import uninterrupted
+from jetson_kit.planning import diagnose
+from jetson_kit.planning.diagnosis import Diagnosis, Figures
+from jetson_kit.planning.plan import Plan
+
+_DOCKER_LOST = Diagnosis(
+    "docker_unreachable",
+    "Docker stopped answering.",
+    "Start it again: sudo systemctl start docker.",
+)
+
+
+class Instance:
+    def __init__(self, home: Home, plan: Plan, on_line: Callable[[str], None]) -> None:
+        self.home, self.plan = home, plan
+        self.key = secrets.token_urlsafe(32)
+        self.launch = launch_of(home, plan, free_port())
+        self.probe = Probe(self.launch, self.key)
+        last_start.clear_exit(home)
+        self.log = EngineLog(last_start.engine_log(home), self.key, on_line)
+        write_files(home, plan, self.launch)
+        self.running = self._run()
+
+    def _run(self) -> Running:
+        variable = self.launch.key_variable
+        key = {variable: self.key} if variable else {}
+        if container := container_of(self.home, self.plan, self.launch):
+            from jetson_kit.host.engine_container import EngineContainer
+
+            return EngineContainer(self.home, container, key, self.log)
+        from jetson_kit.host.engine_process import EngineProcess
+        from jetson_kit.host.environments import ensure_environment
+
+        extra = engine_named(self.plan.job.engine).extra or ""
+        python = ensure_environment(self.home, extra, ignore, offline=True)
+        return EngineProcess(self.home, python, self.launch, key, self.log)
+
+    def remove(self) -> None:
+        with uninterrupted():
+            self.running.remove()
+            self.probe.close()
+
+    def check_in_background(self, check: Callable[[], Verdict]) -> Future[Verdict]:
+        """A hung engine never replies, so the question must not hold up its asker."""
+        result: Future[Verdict] = Future()
+
+        def run() -> None:
+            try:
+                result.set_result(check())
+            except Exception as error:
+                result.set_exception(error)
+
+        threading.Thread(target=run, daemon=True).start()
+        return result
+
+    def figures(self) -> Figures:
+        with last_start.engine_log(self.home).open("rb") as log:
+            return diagnose.read_figures(last_start.read_lines(log))
+
+    def explain_exit(self, ended: Exit, *, was_ready: bool) -> Diagnosis:
+        if ended.docker_lost:
+            return self.record(_DOCKER_LOST)
+        last_start.save_exit(self.home, ended.code, ended.oom_killed, was_ready)
+        return last_start.diagnose_last_start(self.home)
+
+    def explain_wrong_answer(self, asked: str, answered: str) -> Diagnosis:
+        with last_start.engine_log(self.home).open("rb") as log:
+            found = diagnose.wrong_answer(asked, answered, last_start.read_lines(log))
+        job = self.plan.job
+        others = [i.tag for i in job.target.images if i.engine == job.engine and i != job.image]
+        if others:
+            found = replace(found, remedy=f"{found.remedy} Other images here: {', '.join(others)}")
+        return self.record(found)
+
+    def record(self, diagnosis: Diagnosis) -> Diagnosis:
+        """Keep, for `diagnose`, a failure that the log cannot show."""
+        last_start.save_verdict(self.home, diagnosis)
+        return diagnosis
+
+
+def remove_leftovers(home: Home) -> bool:
+    """End the engine that a killed `serve` left, of either kind."""
+    from jetson_kit.host import engine_container, engine_process
+
+    return any([engine_process.remove_leftovers(home), engine_container.remove_leftovers(home)])

@@ -1,0 +1,17 @@
+from jetson_kit.errors import BusyError
+from jetson_kit.flows.serve.instance import remove_leftovers
+from jetson_kit.host.daemon import Daemon
+from jetson_kit.host.home import Home
+
+
+def stop_server(home: Home) -> bool:
+    """End the server and whatever a killed one left. Returns whether there was anything."""
+    server = Daemon(home, "server")
+    stopped = server.stop()
+    try:
+        # Held, so that the engine of a server that starts this moment is not taken for a leftover.
+        with server.claim():
+            server.record_file.unlink(missing_ok=True)
+            return remove_leftovers(home) or stopped
+    except BusyError:
+        return stopped

@@ -1,0 +1,185 @@
+"""The life of the server: start, watch, and start again behind the same port."""
+
+import os
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import datetime, timezone
+from typing import Any
+
+from jetson_kit.errors import HostError, KitError
+from jetson_kit.events import Caution, Emit, Note
+from jetson_kit.flows import jobs
+from jetson_kit.flows.access import AskForKey
+from jetson_kit.flows.plan_document import plan_document
+from jetson_kit.flows.serve.instance import Instance, remove_leftovers
+from jetson_kit.flows.serve.starting import Starter
+from jetson_kit.flows.serve.watchdog import Patience, Watchdog
+from jetson_kit.flows.setup import provide
+from jetson_kit.gateway.server import Gateway, GatewaySettings, Upstream
+from jetson_kit.host.daemon import Daemon
+from jetson_kit.host.home import Home
+from jetson_kit.host.learned import forget_learned, save_learned
+from jetson_kit.host.network import local_url
+from jetson_kit.host.server_record import ServerRecord, save_server
+from jetson_kit.host.signals import uninterrupted
+from jetson_kit.host.systemd_notify import notify
+from jetson_kit.planning.diagnosis import Diagnosis
+from jetson_kit.planning.plan import Choices, Plan
+from jetson_kit.planning.recover import Failure, changes, recover
+from jetson_kit.planning.remember import learn
+
+TUTORIAL_NAME = "/models/cosmos-reason2-2b"
+_FIRST_PAUSE_S = 2
+_LONGEST_PAUSE_S = 300
+_LONGEST_PAUSE_FOR_DOCKER_S = 10
+
+
+@dataclass(frozen=True)
+class ServeOptions:
+    choices: Choices
+    gateway: GatewaySettings
+    patience: Patience
+    offline: bool = False
+    replan: bool = False
+
+
+def serve(
+    home: Home,
+    options: ServeOptions,
+    emit: Emit,
+    on_ready: Callable[[ServerRecord], None],
+    ask: AskForKey | None = None,
+) -> None:
+    """Runs until it is interrupted. Only a first start that fails ends it."""
+    with Daemon(home, "server").claim(), Gateway(options.gateway) as gateway:
+        supervisor = _Supervisor(home, options, emit, gateway)
+        try:
+            supervisor.run(on_ready, ask)
+        except KitError as error:
+            supervisor.note_error(error)
+            supervisor.report(state="failed", detail=error.message)
+            raise
+        finally:
+            with uninterrupted():
+                remove_leftovers(home)
+
+
+class _Supervisor:
+    def __init__(self, home: Home, options: ServeOptions, emit: Emit, gateway: Gateway) -> None:
+        self._home, self._options, self._emit, self._gateway = home, options, emit, gateway
+        url = local_url(options.gateway.host, options.gateway.port) + "/v1"
+        self._record = ServerRecord("starting", url, pid=os.getpid())
+        self._reporting = threading.Lock()
+        self._starter = Starter(home, emit, options.patience.verify, self._on_phase, self._failed)
+
+    def run(self, on_ready: Callable[[ServerRecord], None], ask: AskForKey | None) -> None:
+        instance = self._starter.start(self._first_plan(ask))
+        self._open(instance)
+        on_ready(self._record)
+        while True:
+            try:
+                failure = Watchdog(
+                    instance, self._options.patience, self._traffic
+                ).wait_for_failure()
+                self._failed(failure)
+                self.report(state="recovering", detail=failure.summary)
+            finally:
+                instance.remove()
+            instance = self._restart(instance.plan, failure)
+            self._gateway.count_restart()
+            self._open(instance, restarts=self._record.restarts + 1)
+            self._emit(Note("Ready again."))
+
+    def report(self, **changed: Any) -> None:
+        with self._reporting:
+            record = self._record = replace(self._record, **changed)
+            if record.state in ("starting", "recovering"):
+                self._gateway.pause(record.state, record.detail)
+            # A full disk must not end a server that works.
+            with suppress(OSError):
+                save_server(self._home, record)
+            notify(f"{record.state} {record.detail}", ready=record.state == "ready")
+
+    def note_error(self, error: KitError) -> None:
+        """For a failure that no engine's diagnosis stands behind."""
+        if self._record.last_failure is None:
+            self._failed(Diagnosis("refused", error.message, error.next_step or "", error.evidence))
+
+    def _first_plan(self, ask: AskForKey | None) -> Plan:
+        home, options = self._home, self._options
+        self.report(detail="checking the model and the engine")
+        job = jobs.make_job(home, options.choices)
+        if options.replan:
+            forget_learned(home, job)
+        if remove_leftovers(home):
+            self._emit(Note("Removed the engine that an earlier server left behind."))
+            self._starter.drop_caches(job)
+        plan = provide(home, options.choices, self._emit, ask=ask, offline=options.offline)
+        self._starter.drop_caches(job)
+        sizes = plan.sizes
+        share = f", utilization {plan.utilization}" if plan.utilization else ""
+        self._emit(
+            Note(
+                f"Serving {job.checkpoint.name} with the {job.target.profile_name} profile: "
+                f"{sizes.max_model_len} tokens, {sizes.max_image_pixels} pixels{share}."
+            )
+        )
+        for caution in jobs.cautions_of(plan):
+            self._emit(Caution(caution))
+        return plan
+
+    def _restart(self, plan: Plan, failure: Diagnosis) -> Instance:
+        """At once, and then ever more slowly while starts keep failing."""
+        memory = self._starter.reclaim_memory(plan)
+        smaller = recover([Failure(plan, failure)], memory)
+        following = smaller if isinstance(smaller, Plan) else plan
+        self._emit(Caution(f"{failure.summary} Restarting with {changes(plan, following)}."))
+        pause_s = _FIRST_PAUSE_S
+        while True:
+            try:
+                return self._starter.start(following)
+            except (KitError, OSError) as error:
+                cause = error.message if isinstance(error, KitError) else str(error)
+                if isinstance(error, HostError):
+                    pause_s = min(pause_s, _LONGEST_PAUSE_FOR_DOCKER_S)
+                self.report(detail=f"{cause} The next try is in {pause_s} s.")
+                self._emit(Caution(self._record.detail))
+            time.sleep(pause_s)
+            pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
+            following = replace(following, memory=self._starter.reclaim_memory(following))
+
+    def _open(self, instance: Instance, **changed: Any) -> None:
+        plan, launch = replace(instance.plan, proven=True), instance.launch
+        with suppress(OSError):
+            save_learned(self._home, plan.job, learn(plan, instance.figures()))
+        context = instance.probe.max_model_len() or launch.limits.max_model_len
+        name = plan.job.checkpoint.name
+        own_name = launch.model_name if launch.model_name != launch.place.model_path else None
+        names = filter(None, [own_name, f"/models/{name}", name])
+        self._gateway.open(
+            Upstream(
+                url=instance.probe.url,
+                api_key=instance.key,
+                model=launch.model_name,
+                names=tuple(dict.fromkeys(names)),
+                limits=replace(launch.limits, max_model_len=context),
+            )
+        )
+        document = plan_document(self._home, plan)
+        document |= {"max_model_len": context, "image_id": instance.running.image_id}
+        self.report(state="ready", detail="", plan=document, **changed)
+
+    def _on_phase(self, plan: Plan, phase: str) -> None:
+        document = plan_document(self._home, plan)
+        self.report(detail=phase, model=document["model"], plan=document)
+
+    def _failed(self, diagnosis: Diagnosis) -> None:
+        when = datetime.now(timezone.utc).isoformat(timespec="seconds")
+        self.report(last_failure={**diagnosis.as_json(), "time": when})
+
+    def _traffic(self) -> tuple[int, float]:
+        activity = self._gateway.activity()
+        return activity.in_flight, activity.last_progress

@@ -1,0 +1,167 @@
+"""`setup`: check everything, then fetch what is missing, all at once."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+from jetson_kit.catalog.schema import Image
+from jetson_kit.engines.registry import engine_named
+from jetson_kit.errors import DownloadError, KitError, UnsupportedError, UsageError
+from jetson_kit.events import Caution, Emit, Note
+from jetson_kit.flows.access import AskForKey, reach
+from jetson_kit.flows.checkpoints import sized_from
+from jetson_kit.flows.jobs import make_job, plan_job
+from jetson_kit.host import checks
+from jetson_kit.host.home import Home
+from jetson_kit.planning.plan import Choices, Job, Plan
+
+if TYPE_CHECKING:
+    from jetson_kit.store.remote import Remote
+
+Step = Callable[[threading.Event], object]
+"""A long step, which ends early when the event is set."""
+
+_WIND_DOWN_S = 3
+
+
+@dataclass
+class _Needs:
+    problems: list[KitError] = field(default_factory=list)
+    disks: list[checks.DiskNeed] = field(default_factory=list)
+    steps: dict[str, Step] = field(default_factory=dict)
+
+    @contextmanager
+    def noting_problems(self) -> Iterator[None]:
+        try:
+            yield
+        except UsageError:
+            raise
+        except KitError as problem:
+            self.problems.append(problem)
+
+
+def provide(
+    home: Home,
+    choices: Choices,
+    emit: Emit,
+    *,
+    ask: AskForKey | None = None,
+    offline: bool = False,
+    with_webui: bool = False,
+) -> Plan:
+    """Make the model and its engine present, and plan from the real files."""
+    job, needs = make_job(home, choices), _Needs()
+    checkpoint = job.checkpoint
+    with needs.noting_problems():
+        if checkpoint.sized:
+            plan_job(home, job, emit)
+    with needs.noting_problems():
+        _need_engine(needs, home, job, emit, offline)
+    with needs.noting_problems():
+        if checkpoint.source and not checkpoint.present:
+            _need_model(needs, home, job, emit, None if needs.problems else ask, offline)
+    checks.raise_all([*needs.problems, *checks.disk_problems(needs.disks)])
+    if with_webui:
+        needs.steps["the WebUI"] = lambda cancel: _prepare_webui(home, emit)
+    _run_together(needs.steps, emit)
+    return plan_job(home, job if checkpoint.present else make_job(home, choices))
+
+
+def _need_engine(needs: _Needs, home: Home, job: Job, emit: Emit, offline: bool) -> None:
+    if job.image:
+        _need_image(needs, job, job.image, emit, offline)
+    elif extra := engine_named(job.engine).extra:
+        from jetson_kit.host.environments import ensure_environment
+
+        needs.steps["the engine"] = lambda _: ensure_environment(home, extra, emit, offline=offline)
+
+
+def _need_image(needs: _Needs, job: Job, image: Image, emit: Emit, offline: bool) -> None:
+    from jetson_kit.host import docker
+
+    client = docker.connect()
+    with docker.docker_errors("describing itself"):
+        info = client.info()
+    if job.target.profile.hardware != "cpu":
+        needs.problems += checks.runtime_problems(info)
+    if docker.image_id(client, image.tag):
+        return
+    if job.target.assumed and not job.choices.image:
+        raise UnsupportedError(
+            f"This machine cannot run the image of the {job.target.profile_name} profile.",
+            evidence=["jetson-cosmos detect shows what it is."],
+            next_step="leave out --profile, or run this on the board",
+        )
+    if offline:
+        raise _forbidden(image.tag)
+    needs.disks.append(checks.image_need(info, image.disk_gb * 10**9))
+
+    def pull(cancel: threading.Event) -> None:
+        emit(Note(f"Pulling {image.tag}"))
+        docker.ensure_image(client, image.tag, emit, digest=image.digest, cancel=cancel)
+
+    needs.steps["the image"] = pull
+
+
+def _need_model(
+    needs: _Needs, home: Home, job: Job, emit: Emit, ask: AskForKey | None, offline: bool
+) -> None:
+    from jetson_kit.store.fetch import fetch
+
+    source = job.checkpoint.source
+    assert source is not None
+    if offline:
+        raise _forbidden(job.checkpoint.name)
+    remote: Remote = reach(home, source, emit, ask)
+    needs.disks.append(checks.model_need(home.models, remote.remaining_bytes))
+    if not job.checkpoint.sized:
+        plan_job(home, replace(job, checkpoint=sized_from(remote, job.checkpoint)))
+    needs.steps["the model"] = lambda cancel: fetch(home, source, emit, cancel, remote)
+
+
+def _forbidden(what: str) -> DownloadError:
+    return DownloadError(
+        f"{what} is not on this machine, and --offline forbids a download.",
+        next_step="jetson-cosmos setup, with a network",
+    )
+
+
+def _prepare_webui(home: Home, emit: Emit) -> None:
+    from jetson_kit.flows import webui
+
+    try:
+        webui.prepare(home, emit)
+    except KitError as error:
+        emit(Caution(f"{error.message} The server works without it, and webui will try again."))
+
+
+def _run_together(steps: dict[str, Step], emit: Emit) -> None:
+    """One failure lets the others finish: on a poor network their progress is worth keeping."""
+    cancel = threading.Event()
+    failures: list[Exception] = []
+
+    def run(name: str, step: Step) -> None:
+        try:
+            step(cancel)
+        except Exception as error:
+            failures.append(error)
+            if not cancel.is_set() and sum(thread.is_alive() for thread in threads) > 1:
+                emit(Caution(f"Fetching {name} failed. The rest goes on; Ctrl-C is safe."))
+
+    threads = [threading.Thread(target=run, args=step, daemon=True) for step in steps.items()]
+    try:
+        for thread in threads:
+            thread.start()
+        while any(thread.is_alive() for thread in threads):
+            cancel.wait(0.02)
+    finally:
+        cancel.set()
+        for thread in threads:
+            if thread.is_alive():
+                thread.join(_WIND_DOWN_S)
+    for failure in failures:
+        if not isinstance(failure, KitError):
+            raise failure
+    checks.raise_all([failure for failure in failures if isinstance(failure, KitError)])

@@ -1,0 +1,105 @@
+"""The engine in Docker."""
+
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+
+from docker.errors import APIError, NotFound
+from docker.types import LogConfig, Mount
+
+from jetson_kit.errors import HostError
+from jetson_kit.export.container import LOG_OPTIONS, Container
+from jetson_kit.host import docker
+from jetson_kit.host.home import Home
+from jetson_kit.host.running import EngineLog, Exit
+
+_ROLE = "engine"
+_DOCKER_RUN_FAILED = 125
+
+
+def remove_leftovers(home: Home) -> bool:
+    """Remove what a killed `serve` left. Without a reachable Docker there is nothing to do."""
+    try:
+        client = docker.connect()
+    except HostError:
+        return False
+    try:
+        return docker.remove_containers(client, home, _ROLE) > 0
+    finally:
+        client.close()
+
+
+class EngineContainer:
+    def __init__(
+        self, home: Home, container: Container, secrets: Mapping[str, str], log: EngineLog
+    ) -> None:
+        self._home, self._log = home, log
+        self._client = docker.connect()
+        self._id: str | None = None
+        self.image_id = docker.image_id(self._client, container.image)
+        docker.remove_containers(self._client, home, _ROLE)
+        with docker.docker_errors("starting the engine"):
+            try:
+                created = self._create(container, secrets)
+                self._client.api.start(created)
+            except APIError as error:
+                log.add(f"Error response from daemon: {docker.explanation(error)}".encode())
+                log.ended.set()
+                return
+            self._id = created
+            self._follow(since=None)
+
+    def exit(self) -> Exit | None:
+        if self._id is None:
+            return Exit(_DOCKER_RUN_FAILED)
+        try:
+            state = self._client.api.inspect_container(self._id)["State"]
+            if state["Running"]:
+                if self._log.ended.is_set():
+                    self._follow(since=time.time())
+                return None
+        except NotFound:
+            return Exit(None)
+        except docker.DOCKER_ERRORS:
+            return Exit(None, docker_lost=True)
+        self._log.drain()
+        return Exit(state["ExitCode"], state["OOMKilled"])
+
+    def cpu_seconds(self) -> None:
+        """A GPU engine that hangs often spins."""
+
+    def remove(self) -> None:
+        # What Docker cannot remove now, the next start does.
+        with suppress(HostError):
+            docker.remove_containers(self._client, self._home, _ROLE)
+        self._log.drain()
+        self._client.close()
+
+    def _follow(self, since: float | None) -> None:
+        assert self._id is not None
+        self._log.follow(self._client.api.logs(self._id, stream=True, follow=True, since=since))
+
+    def _create(self, container: Container, secrets: Mapping[str, str]) -> str:
+        entrypoint, *arguments = container.launch.command
+        mounts = [
+            *(Mount(m.target, str(m.source), "bind", read_only=True) for m in container.mounts),
+            *(Mount(path, name, "volume") for name, path in container.launch.volumes.items()),
+        ]
+        created = self._client.api.create_container(
+            container.image,
+            name=f"jetson-cosmos-{docker.home_id(self._home)}",
+            entrypoint=[entrypoint],
+            command=arguments,
+            environment={**container.env, **secrets},
+            labels=docker.labels(self._home, _ROLE),
+            use_config_proxy=False,
+            host_config=self._client.api.create_host_config(
+                runtime=container.runtime,
+                # JetPack 6's kernel cannot publish ports under Docker 28.
+                network_mode="host",
+                ipc_mode="host",
+                mounts=mounts,
+                log_config=LogConfig(type="json-file", config=LOG_OPTIONS),
+            ),
+        )
+        return str(created["Id"])

@@ -1,0 +1,14 @@
+"""Telling systemd how the service is doing. Outside systemd it does nothing."""
+
+import os
+import socket
+from contextlib import suppress
+
+
+def notify(status: str, *, ready: bool = False) -> None:
+    address = os.environ.get("NOTIFY_SOCKET")
+    if not address:
+        return
+    message = f"STATUS={' '.join(status.split())}" + ("\nREADY=1" if ready else "")
+    with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel:
+        channel.sendto(message.encode(), "\0" + address[1:] if address[0] == "@" else address)
