@@ -141,14 +141,16 @@ def _show(run: "Run") -> None:
 
 
 def _demand_success(run: "Run") -> None:
-    if not run.measurements:
+    from jetson_kit.flows.bench import summary
+
+    valid, sent = summary.tally(run)
+    if not sent:
         raise UnsupportedError(
             "The server can't take any of these workloads, so nothing was measured.",
             next_step="choose others with --workload, or a smaller --picture-size",
         )
-    attempts = [attempt for measured in run.measurements for attempt in measured.attempts]
-    if failed := sum(not attempt.valid for attempt in attempts):
+    if valid < sent:
         raise ServerError(
-            f"{failed} of {len(attempts)} requests were not valid, and earned no credit.",
+            f"{sent - valid} of {sent} requests were not valid, and earned no credit.",
             next_step=f"see {run.folder}/cells/*/attempts.jsonl, and the server's log",
         )

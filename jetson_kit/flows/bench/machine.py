@@ -9,12 +9,14 @@ import psutil
 
 from jetson_kit.flows.bench.records import Machine
 from jetson_kit.host.telemetry import Telemetry
+from jetson_kit.units import GIB
 
 _SYSROOT = "JETSON_COSMOS_SYSROOT"
 
 
 def this_machine(telemetry: Telemetry) -> Machine:
-    return Machine(_hardware(), power_mode(telemetry), psutil.virtual_memory().total)
+    memory_gib = round(psutil.virtual_memory().total / GIB, 1)
+    return Machine(_hardware(), power_mode(telemetry), memory_gib)
 
 
 def power_mode(telemetry: Telemetry) -> str | None:

@@ -53,7 +53,8 @@ class Machine:
 
     hardware: str | None = None
     power_mode: str | None = None
-    memory_bytes: int | None = None
+    memory_gib: float | None = None
+    """Rounded, because the exact total can change with each boot."""
 
 
 @dataclass(frozen=True)

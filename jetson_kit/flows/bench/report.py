@@ -62,19 +62,16 @@ def _add_runs(body: Element, runs: Sequence[Run]) -> None:
         for name in dict.fromkeys(name for each in terms for name in each)
         if len({each.get(name) for each in terms}) > 1
     ]
+    if any(
+        name.startswith("workloads.") and len({each[name] for each in terms if name in each}) > 1
+        for name in differing
+    ):
+        add(add(body, "p"), "strong", "The workloads differ: cells of one name did unequal work.")
     if differing:
         details = add(body, "details")
         add(details, "summary", f"The contracts differ in {len(differing)} of their terms")
-        if any(
-            name.startswith("workloads.") for name in differing if all(name in t for t in terms)
-        ):
-            add(details, "p", "The workloads differ, so cells of one name did not do equal work.")
-            details.set("open", "")
-        _add_comparison(
-            details,
-            runs,
-            [{name: t.get(name, summary.NOTHING) for name in differing} for t in terms],
-        )
+        columns = [{name: each.get(name, summary.NOTHING) for name in differing} for each in terms]
+        _add_comparison(details, runs, columns)
 
 
 def _add_comparison(parent: Element, runs: Sequence[Run], columns: list[dict[str, str]]) -> None:

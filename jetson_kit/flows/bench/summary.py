@@ -27,15 +27,17 @@ def describe(run: Run) -> list[tuple[str, str]]:
     heading = run.heading
     server, machine = heading.contract.server, heading.contract.machine
     hardware = machine.hardware or "unknown (another machine)"
-    if machine.memory_bytes:
-        hardware += f", {machine.memory_bytes / GIB:.1f} GiB"
+    if machine.memory_gib:
+        hardware += f", {machine.memory_gib} GiB"
     ceiling = heading.ceiling_tokens_per_s
+    valid, sent = tally(run)
     return [
         ("Model", str(server.get("model"))),
         ("Engine", str(server.get("engine") or "unknown")),
         ("Hardware", hardware),
         ("Power mode", machine.power_mode or "unknown"),
         ("Decode ceiling", f"{number(ceiling)} tokens/s (predicted)" if ceiling else "unknown"),
+        ("Valid requests", f"{valid} of {sent}" + ("" if run.finished else " (unfinished)")),
         ("Started", heading.started_at),
         ("Contract", heading.contract_sha256[:12]),
     ]
@@ -78,6 +80,12 @@ def remarks(run: Run) -> list[str]:
     return lines
 
 
+def tally(run: Run) -> tuple[int, int]:
+    """The valid requests and all requests of the complete cells."""
+    attempts = [attempt for measured in run.measurements for attempt in measured.attempts]
+    return sum(attempt.valid for attempt in attempts), len(attempts)
+
+
 def share_of_ceiling(run: Run, measurement: Measurement) -> float | None:
     ceiling, speed = run.heading.ceiling_tokens_per_s, measurement.decode_tokens_per_s
     return speed / ceiling if ceiling and speed else None
@@ -99,8 +107,10 @@ def number(value: float | None) -> str:
 def _status(run: Run) -> str:
     if not run.finished:
         return "unfinished"
-    failed = any(measurement.failures for measurement in run.measurements)
-    return "completed_with_invalid_attempts" if failed else "succeeded"
+    valid, sent = tally(run)
+    if not sent:
+        return "all_skipped"
+    return "succeeded" if valid == sent else "completed_with_invalid_attempts"
 
 
 def _cell_document(run: Run, result: CellResult) -> dict[str, Any]:
