@@ -1,6 +1,8 @@
 """Which frames deserve a call to the model. The same frames always give the same picks."""
 
 import math
+import statistics
+from collections import deque
 from dataclasses import dataclass, replace
 from typing import Generic, Literal, TypeVar
 
@@ -12,7 +14,7 @@ SAMPLE_S = 0.2
 """Frames are compared this often, so a visit of one second is in at least four."""
 
 _LEVELS = 12.0
-_NOISE_MARGIN = 5.0
+_NOISE_MARGIN, _MOST_NOISE, _NOISE_SAMPLES = 3.0, 8.0, 15
 _LIGHT_FOLLOWS_S = 2.0
 _EXPOSURE_STEP = 1.12
 # What comes too slowly to be told from light must differ this much more from the last look.
@@ -64,7 +66,7 @@ class ChangePicker(Generic[Frame]):
         self._watched = watched
         self._heartbeat_s = heartbeat_s
         self._levels = _LEVELS / sensitivity
-        self._noise = 0.0
+        self._steps: deque[float] = deque(maxlen=_NOISE_SAMPLES)
         self._moved_s = np.full(watched.shape, -math.inf)
         self._previous: Cells | None = None
         self._previous_s = 0.0
@@ -81,9 +83,7 @@ class ChangePicker(Generic[Frame]):
         if previous is None:
             return self._take(Pick(frame, offset_s, "first"), cells)
         step = distance(cells, previous, _EXPOSURE_STEP)
-        threshold = max(self._levels, _NOISE_MARGIN * self._noise)
-        # One sample in which everything changes must not pass for noise.
-        self._noise += 0.1 * (min(float(np.median(step[::3, ::3])), self._noise + 3) - self._noise)
+        threshold = max(self._levels, _NOISE_MARGIN * self._noise(step))
         moving = self._spots(step > threshold)
         changed = self._spots(
             (distance(cells, self._relit, _EXPOSURE_STEP) > threshold)
@@ -108,6 +108,11 @@ class ChangePicker(Generic[Frame]):
         if now_s - self._picked_s >= self._heartbeat_s:
             return self._take(Pick(frame, self._previous_s, "heartbeat"), cells)
         return None
+
+    def _noise(self, step: Cells) -> float:
+        """A median over cells and then over time, so that no one change passes for noise."""
+        self._steps.append(min(float(np.median(step[::3, ::3])), _MOST_NOISE))
+        return statistics.median_low(self._steps)
 
     def _spots(self, mask: Mask) -> Mask:
         return without_specks(mask) & self._watched

@@ -5,6 +5,7 @@ import queue
 import ssl
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from paho.mqtt.client import Client
@@ -99,10 +100,12 @@ class Mqtt:
         deadline = time.monotonic() + _REPLY_S
         if client := self._client:
             receipt = client.publish(topic, payload, qos=1, retain=retain)
-            while not receipt.rc and client.is_connected() and time.monotonic() < deadline:
-                receipt.wait_for_publish(0.2)
-                if receipt.is_published():
-                    return
+            # paho's receipts raise this once the connection has gone.
+            with suppress(RuntimeError):
+                while client.is_connected() and time.monotonic() < deadline:
+                    receipt.wait_for_publish(0.2)
+                    if receipt.is_published():
+                        return
         self._drop()
         raise Undelivered("the connection was lost")
 

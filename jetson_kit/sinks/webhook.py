@@ -18,19 +18,20 @@ class Webhook:
     def __init__(self, address: Address, token: str | None = None) -> None:
         # A webhook's path is often its secret.
         self.name = address.origin
+        bearer = {"Authorization": f"Bearer {token}"} if token else {}
         try:
             self._url = httpx.URL(address.origin + address.rest)
-        except httpx.InvalidURL:
+            self._http = httpx.Client(
+                auth=address.credentials,
+                headers={"Content-Type": "application/json", **bearer},
+                timeout=10,
+                trust_env=not is_loopback(address.host),
+            )
+        except (httpx.InvalidURL, ImportError, ValueError):
             raise UsageError(
-                "The webhook's URL is not valid.", next_step="write it as https://HOST/PATH"
+                "The webhook's URL, or the proxy in HTTP_PROXY or HTTPS_PROXY, cannot be used.",
+                next_step="write them as https://HOST/PATH and http://PROXY:PORT",
             ) from None
-        self._http = httpx.Client(
-            auth=address.credentials,
-            headers={"Content-Type": "application/json"}
-            | ({"Authorization": f"Bearer {token}"} if token else {}),
-            timeout=10,
-            trust_env=not is_loopback(address.host),
-        )
 
     def connect(self) -> None:
         """Each POST connects by itself."""

@@ -1,0 +1,118 @@
+"""Which frames go to the model, and in which order."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from jetson_kit.flows.watch.lanes import MOST_WAITING, Lane, thinned
+from jetson_kit.flows.watch.schedule import Schedule
+from jetson_kit.flows.watch.settings import CameraSettings, Rule
+from jetson_kit.flows.watch.sources import Source
+from jetson_kit.media.cameras import parse_camera
+from jetson_kit.media.change import COLUMNS, ROWS, WHOLE, watched_cells
+from jetson_kit.media.picker import ChangePicker, IntervalPicker, Pick
+
+
+def picks(paint, seconds, *, noise=1.0, watched=None, heartbeat_s=600):
+    random = np.random.default_rng(1)
+    view = np.full((3, ROWS, COLUMNS), 128, np.float32)
+    view[0] = random.uniform(70, 150, (ROWS, COLUMNS))
+    grain = random.normal(0, noise, (7, *view.shape)).astype(np.float32)
+    picker = ChangePicker(watched_cells(WHOLE) if watched is None else watched, heartbeat_s)
+    found = []
+    for step in range(seconds * 5):
+        cells = view + grain[step % 7]
+        paint(cells, step / 5)
+        found.append(picker.see(None, step / 5, cells))
+    return list(filter(None, [*found, picker.finish()]))
+
+
+def visitor(cells, now, start, corner=(1, 1), plane=0):
+    if start <= now < start + 1:
+        cells[plane, :: corner[0], :: corner[1]][:4, :3] += 40
+
+
+def flag(cells, now):
+    cells[0, 25:50, 40:80] += np.random.default_rng(int(now * 5)).uniform(-60, 60, (25, 40))
+
+
+@pytest.mark.parametrize("noise", [1, 5])
+def test_noise_and_drifting_light_cost_only_the_heartbeat(noise):
+    def dusk(cells, now):
+        cells[0] *= 1 - now / 60
+
+    found = picks(dusk, 25, noise=noise, heartbeat_s=10)
+    assert [(pick.offset_s, pick.trigger) for pick in found] == [
+        (0, "first"),
+        (10, "heartbeat"),
+        (20, "heartbeat"),
+    ]
+
+
+def test_a_step_of_exposure_is_no_change_but_a_lamp_is():
+    def light(cells, now):
+        cells[0] *= 1 if now < 2 else 1.1 if now < 6 else 0.4
+
+    assert [round(pick.offset_s) for pick in picks(light, 9)] == [0, 6]
+
+
+def test_what_creeps_in_more_slowly_than_light_is_seen():
+    def puddle(cells, now):
+        cells[0, 10:20, 10:20] -= 2 * now
+
+    assert [pick.trigger for pick in picks(puddle, 25)] == ["first", "change"]
+
+
+@settings(max_examples=20)
+@given(
+    start=st.floats(0.1, 4),
+    corner=st.tuples(st.sampled_from([1, -1]), st.sampled_from([1, -1])),
+    plane=st.integers(0, 2),
+)
+def test_a_short_visit_costs_one_look_and_its_end_another(start, corner, plane):
+    _, during, after = picks(lambda cells, now: visitor(cells, now, start, corner, plane), 7)
+    assert start <= during.offset_s < start + 1 <= after.offset_s
+
+
+@settings(max_examples=10)
+@given(start=st.floats(3, 6))
+def test_a_visit_outlasts_a_busy_model_and_a_flag_in_the_wind(start):
+    waiting = []
+    for pick in picks(lambda cells, now: (flag(cells, now), visitor(cells, now, start)), 16):
+        waiting = thinned([*waiting, pick])
+        assert len(waiting) <= MOST_WAITING
+    assert any(start <= pick.offset_s < start + 1 for pick in waiting)
+    assert waiting[-1].offset_s > 14
+
+
+@pytest.mark.parametrize(
+    "watched", [watched_cells((0.7, 0, 1, 1)), watched_cells(WHOLE, [(0.3, 0.3, 0.7, 0.7)])]
+)
+def test_motion_outside_the_region_or_in_an_ignored_box_is_no_change(watched):
+    assert len(picks(flag, 5, watched=watched)) == 1
+
+
+def test_a_fixed_interval_does_not_drift():
+    picker = IntervalPicker(2)
+    found = [picker.see(None, index / 29.97) for index in range(3000)]
+    assert [round(pick.offset_s, 1) for pick in found if pick] == list(range(0, 101, 2))
+
+
+def lanes(name, origin, *rules):
+    source = Source(name, origin, CameraSettings(source=name))
+    return [Lane(source, Rule(name=rule, alert="?")) for rule in rules]
+
+
+def test_a_camera_with_many_rules_gets_no_more_turns_than_another():
+    camera = parse_camera("csi://0")
+    every = lanes("a", camera, "x", "y") + lanes("b", camera, "x") + lanes("idle", Path(), "x")
+    schedule, order = Schedule(every), []
+    for now in range(8):
+        schedule.offer([(lane, Pick(None, now, "interval")) for lane in every[:3]])
+        lane, pick = schedule.take()
+        assert pick.offset_s == now
+        order.append(lane.source.name + lane.rule.name)
+    assert order == ["ax", "bx", "ay", "bx"] * 2
