@@ -11,6 +11,8 @@ from tests.testbed.support import REPO, cached, fingerprint, locked, program, ru
 RECIPES = REPO / "docker"
 _GLIBC = r"lib(c|m|dl|rt|util|pthread|resolv|mvec)\.so\.\d"
 _VLLM_SETTINGS = {
+    "PATH": "/opt/vllm/bin:/usr/bin:/bin",
+    "VLLM_CACHE_ROOT": "/opt/vllm/vllm-cache",
     "VLLM_CPU_KVCACHE_SPACE": "1",
     "VLLM_CPU_OMP_THREADS_BIND": "nobind",
     "VLLM_NO_USAGE_STATS": "1",
@@ -34,15 +36,21 @@ def ensure_image(client, name, build, *recipe):
     return tag
 
 
-def import_image(client, tag, programs, folders=(), env=None, exclude=()):
-    """Make an image of this machine's `programs` with their libraries, and of whole `folders`."""
+def import_image(client, tag, programs, folders=(), env=None, exclude=(), moved=None):
+    """Make an image of this machine's `programs` with their libraries, and of whole folders.
+
+    `folders` keep their paths. `moved` maps a path in the image to a folder of the cache: the
+    kit mounts a volume over an engine's /root/.cache.
+    """
     files = {*programs, *(library for path in programs for library in _libraries(path))}
     libc = next(Path(file) for file in files if file.endswith("/libc.so.6"))
     files |= {str(file) for file in libc.parent.iterdir() if re.fullmatch(_GLIBC, file.name)}
     system = cached("system", lambda root: _write_system(root, files), *sorted(files))
     argv = ["tar", "--create", *(f"--exclude={pattern}" for pattern in exclude)]
-    argv += ["-C", system, ".", "-C", "/"]
-    argv += [str(folder).lstrip("/") for folder in folders]
+    argv += ["-C", system, "."]
+    for target, folder in (moved or {}).items():
+        argv += [f"--transform=s|^{folder.name}|{target[1:]}|S", "-C", folder.parent, folder.name]
+    argv += [word for folder in folders for word in ("-C", "/", str(folder).lstrip("/"))]
     repository, version = tag.split(":")
     changes = [f"ENV {name}={value}" for name, value in (env or {}).items()]
     with subprocess.Popen(argv, stdout=subprocess.PIPE) as tar:
@@ -88,9 +96,9 @@ def build_vllm_image(client):
     def build(tag):
         prefix = vllm_prefix()
         tools = ["/bin/sh", *(program(name) for name in ("lscpu", "grep", "cat", "uname", "env"))]
-        paths = {"PATH": f"{prefix}/bin:/usr/bin:/bin", "VLLM_CACHE_ROOT": f"{prefix}/vllm-cache"}
-        env = paths | _VLLM_SETTINGS
-        import_image(client, tag, tools, [prefix], env, exclude=["*.a", f"{prefix.name}/include"])
+        unused = ["*.a", f"{prefix.name}/include"]
+        moved = {"/opt/vllm": prefix}
+        import_image(client, tag, tools, env=_VLLM_SETTINGS, exclude=unused, moved=moved)
 
     return ensure_image(client, "vllm-cpu", build, RECIPES / "vllm-cpu", _VLLM_SETTINGS)
 

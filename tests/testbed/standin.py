@@ -26,6 +26,7 @@ from tests.testbed.support import answers, cached, free_port, program, run_check
 RECIPE = RECIPES / "standin-vllm"
 Figures = runpy.run_path(str(RECIPE / "figures.py"))["Figures"]
 _KILLING_LIMIT = 96 << 20
+_BASE_ENV = {"PATH": "/opt/python/bin:/usr/bin:/bin", "PYTHONPATH": "/opt/pillow"}
 _UNUSED = [
     *("*.a", "include", "share", "conda-meta", "compiler_compat", "x86_64-conda*", "ensurepip"),
     *("idlelib", "tkinter", "pip", "setuptools", "lib2to3", "pydoc_data", "config-3.*", "libicu*"),
@@ -39,15 +40,15 @@ def build_standin_image(client):
         install = [program("uv"), "pip", "install", "--no-config", "--compile-bytecode", "pillow"]
         python = ["--python", prefix / "bin/python"]
         pillow = cached("pillow", lambda to: run_checked(*install, *python, "--target", to), prefix)
-        env = {"PATH": f"{prefix}/bin:/usr/bin:/bin", "PYTHONPATH": pillow}
+        moved = {"/opt/python": prefix, "/opt/pillow": pillow}
         tools = ["/bin/sh", "/usr/bin/env", program("cat"), program("sleep")]
-        import_image(client, tag, tools, [prefix, pillow], env, exclude=_UNUSED)
+        import_image(client, tag, tools, env=_BASE_ENV, exclude=_UNUSED, moved=moved)
 
     def build(tag):
-        base = ensure_image(client, "python", build_base, *_UNUSED)
+        base = ensure_image(client, "python", build_base, _BASE_ENV, _UNUSED)
         client.images.build(path=str(RECIPE), buildargs={"BASE": base}, tag=tag, rm=True)
 
-    return ensure_image(client, "standin-vllm", build, RECIPE)
+    return ensure_image(client, "standin-vllm", build, RECIPE, _BASE_ENV, _UNUSED)
 
 
 @dataclasses.dataclass
