@@ -23,9 +23,9 @@ _SAMPLING_OPTIONS = ("fps", "num_frames", "do_sample_frames")
 
 @dataclass
 class Workers:
-    """Where media is decoded. Few at once, since each may take hundreds of MiB."""
+    """Where media is decoded. One of a kind at a time, since each may take hundreds of MiB."""
 
-    pictures: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(2, "pictures"))
+    pictures: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(1, "pictures"))
     clips: ClipWorker = field(default_factory=ClipWorker)
 
     async def close(self) -> None:

@@ -6,13 +6,14 @@ import json
 import re
 import time
 from collections.abc import Iterator
-from contextlib import aclosing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 
-import httpx
+from aiohttp import ClientResponse
 
 from jetson_kit.errors import InputError
 from jetson_kit.gateway.budget import Budget, lower_max_tokens
+from jetson_kit.gateway.engine import CONNECTION_ERRORS
 from jetson_kit.gateway.exchange import CLIENT_GONE, Exchange
 from jetson_kit.gateway.fetching import Fetcher
 from jetson_kit.gateway.fitting import Fitting, Workers
@@ -69,15 +70,15 @@ class Relay:
             async with self._traffic.turn(flight):
                 self._metrics.waiting.observe(time.monotonic() - fitted)
                 response = await self._generate(payload, exchange, flight)
-                is_stream = "text/event-stream" in response.headers.get("content-type", "")
-                async with aclosing(response):
+                is_stream = response.content_type == "text/event-stream"
+                async with response:
                     try:
                         if is_stream:
                             await self._stream(response, reply, exchange, flight, arrived)
                         else:
-                            document = reply.whole(await response.aread())
+                            document = reply.whole(await response.read())
                             self._traffic.note_progress()
-                    except httpx.HTTPError:
+                    except CONNECTION_ERRORS:
                         raise engine_lost() from None
         last = reply.last_events() if is_stream else json.dumps(document).encode()
         self._metrics.count_tokens(reply.usage)
@@ -122,7 +123,7 @@ class Relay:
                 _return_free_memory()
         flight.held_bytes = sum(len(part[part["type"]]["url"]) for part in all_media(payload))
 
-    async def _generate(self, payload: Json, exchange: Exchange, flight: Flight) -> httpx.Response:
+    async def _generate(self, payload: Json, exchange: Exchange, flight: Flight) -> ClientResponse:
         """Where our count was only an estimate, the engine's refusal earns one more try."""
         try:
             return await flight.engine.generate(exchange.path, payload)
@@ -143,7 +144,7 @@ class Relay:
 
     async def _stream(
         self,
-        response: httpx.Response,
+        response: ClientResponse,
         reply: Reply,
         exchange: Exchange,
         flight: Flight,
@@ -151,7 +152,7 @@ class Relay:
     ) -> None:
         await exchange.start(200, _STREAM_HEADERS)
         is_first = True
-        async for received in response.aiter_bytes():
+        async for received in response.content.iter_any():
             self._traffic.note_progress()
             if is_first:
                 self._metrics.first_output.observe(time.monotonic() - arrived)

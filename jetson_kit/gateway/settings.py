@@ -39,5 +39,8 @@ class Activity:
     in_flight: int
     """Requests that the engine has been given. Queued ones don't count."""
     last_progress: float
-    """The engine's last output for any request, or else when the gateway was opened."""
+    """The engine's last output for any request, or else when the gateway was opened.
+
+    A reply that is not streamed has no output until it ends.
+    """
     oldest_started: float | None

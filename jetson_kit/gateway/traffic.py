@@ -15,7 +15,7 @@ from jetson_kit.units import MIB
 MAX_BODY_BYTES = 64 * MIB
 MAX_HELD_BYTES = 128 * MIB
 MIN_QUEUE = 16
-PROGRESS_POLL_S = 5.0
+_ENDING_S = 5
 
 
 @dataclass(eq=False)
@@ -42,7 +42,6 @@ class Traffic:
         self._flights: set[Flight] = set()
         self._started: dict[Flight, float] = {}
         self._last_progress = time.monotonic()
-        self._watcher: asyncio.Task[None] | None = None
 
     @property
     def queued(self) -> int:
@@ -61,7 +60,6 @@ class Traffic:
         await self.pause("recovering", "the engine was replaced")
         self.engine, self._slots = Engine(upstream), asyncio.Semaphore(upstream.limits.max_num_seqs)
         self.state, self.detail = "ready", ""
-        self._watcher = asyncio.create_task(self._watch_progress(self.engine))
         self.note_progress()
 
     async def pause(self, state: str, detail: str) -> None:
@@ -69,10 +67,9 @@ class Traffic:
         self.state, self.detail = state, detail
         for flight in self._flights:
             flight.end(self.unavailable())
-        if engine and self._watcher:
-            self._watcher.cancel()
-            tasks = [self._watcher, *(flight.task for flight in self._flights if flight.task)]
-            await asyncio.wait(tasks, timeout=5)
+        if tasks := [flight.task for flight in self._flights if flight.task]:
+            await asyncio.wait(tasks, timeout=_ENDING_S)
+        if engine:
             await engine.close()
 
     def unavailable(self) -> RefusalError:
@@ -114,19 +111,6 @@ class Traffic:
                 yield
             finally:
                 del self._started[flight]
-
-    async def _watch_progress(self, engine: Engine) -> None:
-        """A long reply that is not streamed is silent, so ask the engine whether it works."""
-        before = None
-        while True:
-            await asyncio.sleep(PROGRESS_POLL_S)
-            if self._started and time.monotonic() - self._last_progress >= PROGRESS_POLL_S:
-                count = await engine.tokens_so_far()
-                if count is not None and before is not None and count != before:
-                    self.note_progress()
-                before = count
-            elif not self._started:
-                before = None
 
 
 def refuse_if_too_large(size: int) -> None:

@@ -49,7 +49,7 @@ class ScriptedEngine(ThreadingHTTPServer):
         self.deltas, self.finish_reason = [{"content": "Red."}], "stop"
         self.errors, self.files = [], {}
         self.requests, self.paths = [], []
-        self.key, self.has_tokenizer, self.drops, self.is_working = None, True, False, False
+        self.key, self.has_tokenizer, self.drops = None, True, False
         self.abandoned = 0
         self.gate = threading.Event()
         self.gate.set()
@@ -69,6 +69,9 @@ class ScriptedEngine(ThreadingHTTPServer):
 
 
 class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
     def log_message(self, *_):
         pass
 
@@ -97,10 +100,7 @@ class _Handler(BaseHTTPRequestHandler):
         if self._is_refused():
             return
         if self.path == "/v1/models":
-            self._send(200, {"data": [{"id": "inner", "max_model_len": 1024}]})
-        elif self.path == "/metrics":
-            count = len(engine.paths) * engine.is_working
-            self._send(200, f'vllm:generation_tokens_total{{engine="0"}} {count}.0\n'.encode())
+            self._send(200, {"data": [{"id": "inner", "max_model_len": 1024}]}, Connection="close")
         elif isinstance(file := engine.files.get(self.path), str):
             self._send(302, b"", Location=file)
         else:
@@ -120,6 +120,7 @@ class _Handler(BaseHTTPRequestHandler):
         if body.get("stream"):
             return self._stream(body)
         if not self._wait() or engine.drops:
+            self.close_connection = True
             return None
         fields = {name for delta in engine.deltas for name in delta}
         message = {
@@ -132,6 +133,7 @@ class _Handler(BaseHTTPRequestHandler):
         engine = self.server
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream")
+        self.send_header("Connection", "close")
         self.end_headers()
         for delta in engine.deltas:
             self._event({"choices": [{"index": 0, "delta": delta}]})

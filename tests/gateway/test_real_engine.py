@@ -14,13 +14,15 @@ from tests.gateway.support import (
     CHAT,
     NAMES,
     NANO,
+    events_of,
     gateway_before,
     picture,
     question,
     video,
 )
 from tests.media import samples
-from tests.testbed import wait_until
+from tests.testbed import free_port, real_vllm, wait_until
+from tests.testbed.support import answers
 
 pytestmark = pytest.mark.stack
 
@@ -167,3 +169,38 @@ def test_leaving_stops_the_engines_work(client, bare):
     # The engine runs one request at a time, so this one returns after the other has ended.
     assert client.post(CHAT, json=question(max_tokens=1)).status_code == 200
     assert 0 < figure("generation_tokens_total") - before < 2000
+
+
+def test_alone_before_the_tutorials_own_flags(kit, vllm_image_tf4, tiny_qwen_dir):
+    """A context of 256, a cap that is ignored, the processor's cache, and a reasoning parser."""
+    flags = [
+        *("--max-model-len", "256", "--max-num-batched-tokens", "256", "--max-num-seqs", "1"),
+        *("--enforce-eager", "--enable-chunked-prefill", "--reasoning-parser", "qwen3"),
+        *("--limit-mm-per-prompt", '{"image":1,"video":1}'),
+        *("--mm-processor-kwargs", '{"num_frames":2,"max_pixels":150528}', "--skip-mm-profiling"),
+    ]
+    eos = json.loads((tiny_qwen_dir / "config.json").read_text())["text_config"]["eos_token_id"]
+    port = free_port()
+    url = f"http://127.0.0.1:{port}"
+    with (
+        real_vllm(vllm_image_tf4, tiny_qwen_dir, flags, name=NAMES[1]) as engine,
+        httpx.Client(base_url=url, trust_env=False, timeout=120) as client,
+    ):
+        kit.popen("gateway", "--upstream", engine.url, "--port", port)
+        wait_until(lambda: answers(f"{url}/ready"))
+        short = {"model": NAMES[1], "temperature": 0, "min_tokens": 4, "logit_bias": {eos: 100}}
+        text = question(**short)
+        said = client.post(engine.url + CHAT, json=text).json()["choices"][0]["message"]
+        assert said["content"] is None
+        ours = client.post(CHAT, json=text).json()["choices"][0]["message"]
+        assert (ours["content"], ours["reasoning"]) == (said["reasoning"], None)
+        *chunks, _ = events_of(client.post(CHAT, json=text | {"stream": True}))
+        assert "".join(each["choices"][0]["delta"]["content"] for each in chunks) == ours["content"]
+
+        frame = picture(samples.jpeg())
+        too_long = question("word " * 230, frame, **short)
+        for _ in range(2):
+            assert client.post(CHAT, json=too_long).status_code == 400
+        for part in (frame, frame, video(samples.clip(100))):
+            reply = client.post(CHAT, json=question("Describe it.", part, max_tokens=512, **short))
+            assert reply.status_code == 200, reply.text

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from jetson_kit.gateway import relay, traffic
+from jetson_kit.gateway import relay
 from jetson_kit.host.telemetry import Reading, Telemetry
 from tests.gateway.support import CHAT, USAGE, events_of, gateway_before, question
 from tests.testbed import free_port, wait_until
@@ -36,8 +36,6 @@ def test_a_full_queue_gives_429_and_a_pause_ends_everything(engine, client):
     engine.gate.clear()
     with ThreadPoolExecutor(17) as pool:
         stream = pool.submit(client.post, CHAT, json=question(stream=True))
-        opened = client.gateway.activity().last_progress
-        wait_until(lambda: engine.requests and client.gateway.activity().last_progress >= opened)
         wait_until(lambda: metrics(client)["first_output_seconds_count"] == 1)
         waiting = [pool.submit(client.post, CHAT, json=question()) for _ in range(16)]
         wait_until(lambda: metrics(client)["requests_queued"] == 16)
@@ -100,14 +98,15 @@ def test_any_engines_error_takes_openais_shape(engine, client):
         assert (reply.status_code, reply.json()["error"]["message"]) == expected
 
 
-def test_a_silent_reply_counts_as_progress_only_while_the_engine_works(engine, monkeypatch):
-    monkeypatch.setattr(traffic, "PROGRESS_POLL_S", 0.01)
+@pytest.mark.parametrize("stream", [False, True])
+def test_only_the_engines_output_counts_as_progress(engine, client, stream):
     engine.gate.clear()
-    with gateway_before(engine.url) as client, raw_request(client, json.dumps(question())):
-        wait_until(lambda: engine.paths.count("/metrics") > 3)
+    engine.deltas = []
+    with raw_request(client, json.dumps(question(stream=stream))):
+        wait_until(lambda: engine.requests)
         hung = client.gateway.activity()
-        assert hung.last_progress < hung.oldest_started
-        engine.is_working = True
+        assert hung.in_flight == 1 and hung.last_progress < hung.oldest_started
+        engine.gate.set()
         wait_until(lambda: client.gateway.activity().last_progress > hung.oldest_started)
 
 
