@@ -5,7 +5,7 @@ from typing import Any
 
 from jetson_kit.units import MIB, format_size
 
-NEEDED_MEMORY = 350 * MIB
+NEEDED_MEMORY = 300 * MIB
 
 _WAYS_OUT = """\
   Add swap, best on an NVMe drive:

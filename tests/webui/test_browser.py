@@ -35,6 +35,7 @@ def test_a_real_model_captions_over_the_lan_with_no_internet(kit, smolvlm_engine
             tab.start()
             assert "red" in tab.caption().lower()
             if screenshot := os.environ.get("WEBUI_SCREENSHOT"):
+                tab.page.evaluate("cameraSelect.options[0].text = 'Test camera'")
                 tab.page.screenshot(path=screenshot)
             assert tab.page.locator("#settingsBtn svg").count() == 1
             assert all(request.startswith(url) for request in tab.requests)
@@ -82,7 +83,9 @@ def test_the_page_follows_our_plan_and_our_servers_state(kit, model, own_server)
         assert other.requests == []
 
         model.state = "recovering"
-        tab.wait_for("#kitBanner", "recovering from a failure. Out of <memory>.")
+        tab.wait_for("#kitBanner", "recovering from a failure. (Out of <memory>.)")
+        # A click is refused if anything covers the banner.
+        page.click("#kitBanner", trial=True)
         tab.wait_for("#resultTextContent", "No caption. The model is recovering")
         assert page.inner_text("#connectionStatus").lower() == "model recovering"
 

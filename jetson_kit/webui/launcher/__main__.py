@@ -21,7 +21,7 @@ def _set_up_logging() -> None:
     handler = logging.StreamHandler(sys.stdout)
     handler.setFormatter(_WithoutPasswords())
     logging.basicConfig(level=logging.WARNING, handlers=[handler])
-    # Without a GPU or jtop the page says N/A, and the log would say so four times a second.
+    # Without a GPU or jtop only the page's graphs are empty, which is not worth a log.
     logging.getLogger("live_vlm_webui.gpu_monitor").setLevel(logging.CRITICAL)
     logging.getLogger("aiortc").setLevel(logging.ERROR)
 

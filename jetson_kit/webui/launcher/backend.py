@@ -40,7 +40,8 @@ class Backend:
         if status == 503:
             state = str(document.get("state"))
             message = _TROUBLES.get(state, "The model is not ready.")
-            return {"state": state, "message": f"{message} {document.get('detail') or ''}".strip()}
+            detail = document.get("detail")
+            return {"state": state, "message": f"{message} ({detail})" if detail else message}
         # A bare engine has no /ready, and a restarted server may hold another model.
         if status is not None:
             status, document = await self._call(f"{base}/models", _STATE_TIMEOUT_S)

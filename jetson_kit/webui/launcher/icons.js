@@ -3,7 +3,7 @@
 window.lucide = {
   createIcons() {
     const signs = {
-      check: "✓", copy: "⧉", maximize: "⤢", minimize: "⤡", play: "▶", "refresh-cw": "↻",
+      check: "✓", copy: "❐", maximize: "⤢", minimize: "⤡", play: "▶", "refresh-cw": "↻",
       settings: "⚙", square: "■", "test-tube-diagonal": "Test",
     };
     for (const icon of document.querySelectorAll("i[data-lucide]")) {

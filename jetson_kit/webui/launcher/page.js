@@ -21,8 +21,9 @@
 
   const banner = Object.assign(document.createElement("div"), { id: "kitBanner", hidden: true });
   banner.setAttribute("role", "alert");
-  banner.style.cssText = "padding:12px 24px;background:#8a1c1c;color:#fff;font-weight:600";
-  document.querySelector(".header").after(banner);
+  banner.style.cssText = "position:fixed;inset:auto 0 0;z-index:99999;padding:16px 24px;" +
+    "background:#8a1c1c;color:#fff;font-weight:600;text-align:center";
+  document.body.append(banner);
 
   // The page's badge knows only about the video, and stays green when the model is gone.
   const showBadge = window.updateStatus;

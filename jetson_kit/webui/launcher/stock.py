@@ -13,10 +13,10 @@ from typing import Any
 from PIL import Image
 
 from .backend import Backend, NoCaption, as_data_url, caption_in
+from .rtsp import track_class
 from .settings import Settings
 
 TESTED_VERSION = "0.4.0"
-_RTSP_OPTIONS = {"rtsp_transport": "tcp", "max_delay": "500000", "timeout": "5000000"}
 
 video_on_loopback_only: ContextVar[bool] = ContextVar("video_on_loopback_only", default=False)
 """Set for each request, since it depends on where the browser is."""
@@ -24,26 +24,28 @@ video_on_loopback_only: ContextVar[bool] = ContextVar("video_on_loopback_only", 
 
 def adapted_server(settings: Settings, backend: Backend) -> Any:
     """The package's `server` module, held to our endpoint and kept off the internet."""
-    _stand_in_for_opencv()
+    _stand_in_for_libraries()
     package: Any = import_module("live_vlm_webui")
     _warn_about_versions(package.__version__)
     server = package.server
     server.default_vlm_config.update(
         model=settings.models[0], api_base=settings.api_base, prompt=settings.prompt
     )
-    package.vlm_service.AsyncOpenAI = lambda **_: None
     server.VLMService = _service_class(server.VLMService, settings, backend)
     server.VideoProcessorTrack.process_every_n_frames = settings.frame_interval
-    # The package sets no time-out, and opens the camera on the event loop.
-    server.RTSPVideoTrack = partial(server.RTSPVideoTrack, options=_RTSP_OPTIONS)
+    server.RTSPVideoTrack = track_class(server.RTSPVideoTrack)
+    # Drop frames that a slow CPU cannot send back, instead of queueing them without limit.
+    server.relay.subscribe = partial(server.relay.subscribe, buffered=False)
     _keep_video_local(server)
     return server
 
 
-def _stand_in_for_opencv() -> None:
-    """The package's OpenCV needs libGL, which headless boards lack, only to swap red and blue."""
+def _stand_in_for_libraries() -> None:
+    # The package's OpenCV needs libGL, which headless boards lack, only to swap red and blue.
     opencv: Any = SimpleNamespace(COLOR_BGR2RGB=None, cvtColor=lambda bgr, _: bgr[..., ::-1].copy())
-    sys.modules["cv2"] = opencv
+    # Backend makes every request, so no client for another address can exist.
+    openai: Any = SimpleNamespace(AsyncOpenAI=lambda **_: None)
+    sys.modules.update(cv2=opencv, openai=openai)
 
 
 def _warn_about_versions(version: str) -> None:
