@@ -1,0 +1,156 @@
+import json
+import shlex
+
+import pytest
+
+from tests.planning.jobs import NANO
+from tests.testbed import fake_checkpoint
+
+ORIN_IMAGE = "ghcr.io/nvidia-ai-iot/vllm:0.14.0-r36.4-tegra-aarch64-cu126-22.04"
+
+
+def flag(plan, name):
+    command = plan["command"]
+    assert command.count(name) == 1
+    return command[command.index(name) + 1]
+
+
+def mounted(plan):
+    """What the container sees, by the last part of each mount's target."""
+    words = plan["docker_run"]
+    binds = [words[i + 1].split(":") for i, word in enumerate(words) if word == "-v"]
+    return {target.rpartition("/")[2]: source for source, target, *mode in binds if mode == ["ro"]}
+
+
+def seen(plan, name):
+    with open(mounted(plan)[name]) as file:
+        return json.load(file)
+
+
+@pytest.mark.parametrize(
+    ("board", "image", "masked"),
+    [
+        (NANO, ORIN_IMAGE, True),
+        ("agx-orin-64-r39", "vllm/vllm-openai:v0.26.0", True),
+        ("thor-r38", "nvcr.io/nvidia/vllm:26.01-py3", False),
+    ],
+)
+def test_each_board_gets_its_image_caps_and_environment(kit, tmp_path, board, image, masked):
+    model = fake_checkpoint(tmp_path / "model")
+    before = (model / "config.json").read_text()
+    plan = kit.on_board(board).json("plan", "--model", model)
+    assert plan["image"] == image
+    assert any("unverified" in warning for warning in plan["warnings"]) == ("r39" in board)
+    assert json.loads(flag(plan, "--limit-mm-per-prompt"))["video"] == 1
+    assert flag(plan, "--mm-processor-cache-gb") == "0"
+    assert (
+        seen(plan, "preprocessor_config.json")["size"]["longest_edge"] == plan["max_image_pixels"]
+    )
+    video = seen(plan, "video_preprocessor_config.json")
+    assert video["size"]["longest_edge"] == plan["max_video_pixels"]
+    assert ("config.json" in mounted(plan)) == masked
+    if masked:
+        assert "kv_cache_scheme" not in seen(plan, "config.json")["quantization_config"]
+    assert "kv_cache_scheme" in before == (model / "config.json").read_text()
+    assert ("TRITON_PTXAS_PATH" in plan["env"]) == ("thor" in board)
+    memory = plan["memory"]
+    parts = sum(memory[f"{part}_mib"] for part in ("weights", "runtime", "vision", "kv_cache"))
+    assert parts == pytest.approx(plan["gpu_memory_utilization"] * memory["total_mib"], abs=3)
+
+
+def test_the_printed_line_survives_a_shell_and_pins_the_digest(kit, tmp_path):
+    model = fake_checkpoint(tmp_path / "my 'model' $(here), v: 2")
+    printed = kit.on_board(NANO).run("plan", "--model", model).stdout
+    words = shlex.split(printed[printed.index("docker run") :].replace("\\\n", ""))
+    assert words == kit.json("plan", "--model", model)["docker_run"]
+    assert any(word.startswith(f"{ORIN_IMAGE}@sha256:2a90817f") for word in words)
+
+
+def test_a_folder_of_links_without_a_video_file_is_mounted_file_by_file(kit, tmp_path):
+    blobs = fake_checkpoint(tmp_path / "blobs")
+    snapshot = tmp_path / "models--nvidia--Cosmos-Reason2-2B/snapshots/abc"
+    snapshot.mkdir(parents=True)
+    for blob in blobs.iterdir():
+        if "video" not in blob.name:
+            (snapshot / blob.name).symlink_to(blob)
+    plan = kit.on_board(NANO).json("plan", "--model", snapshot)
+    assert plan["model"] == "cosmos-reason2-2b"
+    assert mounted(plan)["model.safetensors"] == str(blobs / "model.safetensors")
+    assert seen(plan, "video_preprocessor_config.json")["size"]["longest_edge"] == 614_400
+
+
+def test_a_profile_that_contradicts_the_board_is_explained(kit):
+    plan = kit.on_board(NANO).json("plan", "--profile", "thor")
+    assert "this is a Jetson Orin Nano 8 GB" in plan["warnings"][0]
+    assert (plan["image"], plan["memory"]["total_mib"]) == (ORIN_IMAGE, 7620)
+
+
+def test_a_pc_plans_for_a_named_board_and_says_what_it_assumes(kit):
+    plan = kit.on_board(None).json("plan", "--profile", "super-nano")
+    assert (plan["image"], plan["max_model_len"]) == (ORIN_IMAGE, 2048)
+    assert "idle Jetson Orin Nano" in plan["warnings"][0]
+
+
+def test_engine_flags_win(kit):
+    own = ["--max_model_len=1024", "--no-enforce-eager", "--max-num-seqs", "2"]
+    plan = kit.on_board(NANO).json("plan", "--max-model-len", "768", "--", *own)
+    assert (plan["max_model_len"], flag(plan, "--max-model-len")) == (1024, "1024")
+    assert (plan["max_num_seqs"], flag(plan, "--max-num-seqs")) == (2, "2")
+    assert "--enforce-eager" not in plan["command"]
+
+
+def test_a_flag_beats_its_variable_which_beats_the_file(kit):
+    kit.on_board(NANO).home.mkdir()
+    (kit.home / "config.toml").write_bytes(b"\xef\xbb\xbfmax-model-len = 600\r\n")
+    assert kit.json("plan")["max_model_len"] == 600
+    kit.env["JETSON_COSMOS_MAX_MODEL_LEN"] = "700"
+    assert kit.json("plan")["max_model_len"] == 700
+    assert kit.json("plan", "--max-model-len", "800")["max_model_len"] == 800
+
+
+def test_a_mistyped_setting_is_named_and_does_not_block_stop(kit):
+    kit.home.mkdir()
+    (kit.home / "config.toml").write_text('profil = "thor"\n')
+    done = kit.run("plan")
+    assert done.returncode == 2
+    assert "profil. Did you mean profile?" in done.stderr
+    assert kit.run("stop").returncode == 0
+
+
+def test_users_add_and_change_profiles(kit):
+    folder = kit.on_board(NANO).home / "profiles"
+    folder.mkdir(parents=True)
+    own = '[images.mine]\ntag = "acme/vllm:1"\nruns_on = ["tegra234"]\ndisk_gb = 9\n'
+    (folder / "mine.toml").write_text(own + "[profiles.super-nano]\nmax_model_len = 1536\n")
+    plan = kit.json("plan")
+    assert (plan["image"], plan["max_model_len"]) == ("acme/vllm:1", 1536)
+    (folder / "mine.toml").write_text(own.replace(":1", ":latest") + "disc_gb = 1\n")
+    said = kit.run("plan").stderr
+    assert "never latest" in said
+    assert "Did you mean disk_gb?" in said
+
+
+def test_what_cannot_fit_is_refused_with_the_shortfall_and_what_would(kit):
+    done = kit.on_board(NANO).run("plan", "--model", "cosmos-reason2-8b")
+    assert done.returncode == 7
+    for part in ("GiB short", "Largest users:", "--model cosmos-reason2-2b", "Next:"):
+        assert part in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        (["--profile", "supernano"], "Did you mean super-nano?"),
+        (["--model", "./nowhere"], "not a folder"),
+        (["--reserve", "2"], "give a unit"),
+        (["--gpu-memory-utilization", "55"], "such as 0.55"),
+        (["--max-model-len", "100"], "cannot hold a picture"),
+        (["--", "--port", "1"], "before the --"),
+        (["--", "--api-key=hunter2"], "JETSON_COSMOS_API_KEY"),
+    ],
+)
+def test_wrong_usage_says_what_to_type(kit, arguments, said):
+    done = kit.on_board(NANO).run("plan", *arguments)
+    assert done.returncode == 2
+    assert said in done.stderr
+    assert "hunter2" not in done.stderr

@@ -1,0 +1,181 @@
+"""One test for each rule of recovery, then its invariants."""
+
+from dataclasses import replace
+
+import pytest
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
+
+from jetson_kit.errors import NotEnoughMemoryError
+from jetson_kit.planning import budget
+from jetson_kit.planning.diagnosis import Diagnosis, Figures
+from jetson_kit.planning.plan import Plan
+from jetson_kit.planning.recover import MAX_STARTS, Failure, GiveUp, recover
+from jetson_kit.units import GIB
+from tests.planning.jobs import NANO, SUPPORTED, job_on
+
+AGX = "agx-orin-64-r36"
+STEPS = ["free_check", "load", "profile", "race", "kv_sizing", "kv_alloc", "runtime", None]
+
+
+def failed(step, **gib):
+    figures = Figures(**{name: int(size * GIB) for name, size in gib.items()})
+    return Diagnosis("test", "It failed.", "Fix it.", step=step, figures=figures)
+
+
+def starts(job, outcome):
+    """The plans that are tried while `outcome(plan)` gives a failure, and how it ended."""
+    memory, failures = job.target.memory, []
+    plans = [budget.first_plan(job, memory)]
+    while diagnosis := outcome(plans[-1]):
+        failures.append(Failure(plans[-1], diagnosis))
+        following = recover(failures, memory)
+        if isinstance(following, GiveUp):
+            return plans, following
+        plans.append(following)
+        assert len(plans) <= MAX_STARTS
+    return plans, None
+
+
+def after(board, diagnosis, **choices):
+    job = job_on(board, **choices)
+    first = budget.first_plan(job, job.target.memory)
+    return first, recover([Failure(first, diagnosis)], first.memory)
+
+
+def test_too_little_free_memory_jumps_below_it_and_shrinks_to_match():
+    first, second = after(NANO, failed("free_check", free=4.15, total=7.44))
+    assert second.utilization * 7.44 < 4.15
+    assert second.sizes.max_model_len < first.sizes.max_model_len
+
+
+def test_a_failure_after_the_cache_was_sized_lowers_and_keeps_a_context_that_still_fits():
+    first, second = after(NANO, failed("kv_alloc", kv_available=0.7))
+    assert second.utilization <= first.utilization - 0.04
+    assert second.sizes == first.sizes
+
+
+def test_no_room_for_the_cache_raises_by_the_shortfall():
+    first, second = after(NANO, failed("kv_sizing", kv_available=-0.1))
+    gained = (second.utilization - first.utilization) * 7.44
+    assert 0.1 + 0.22 <= gained <= 0.6
+    assert second.sizes == first.sizes
+
+
+def test_no_room_for_the_cache_shrinks_under_the_users_ceiling():
+    first, second = after(NANO, failed("kv_sizing", kv_available=0.2), gpu_memory_utilization=0.57)
+    assert second.utilization == 0.57
+    assert second.sizes.max_model_len < first.sizes.max_model_len
+
+
+def test_a_failure_while_profiling_cuts_pixels_and_video_but_not_utilization():
+    first, second = after(AGX, failed("profile"))
+    assert second.sizes.max_image_pixels <= first.sizes.max_image_pixels / 4
+    assert second.sizes.max_video_pixels <= first.sizes.max_video_pixels / 4
+    assert second.utilization == first.utilization
+    assert second.sizes.max_model_len == first.sizes.max_model_len
+
+
+def test_a_race_is_retried_unchanged():
+    first, second = after(NANO, failed("race"))
+    assert second == first
+
+
+def test_anything_else_is_not_retried():
+    assert isinstance(after(NANO, failed(None))[1], GiveUp)
+
+
+@pytest.mark.parametrize(
+    "diagnosis",
+    [
+        failed("load"),
+        failed("free_check", free=2.0, total=7.44),
+        failed("kv_sizing", kv_available=-4),
+        failed("kv_sizing", kv_available=-4, weights=7),
+    ],
+)
+def test_a_hopeless_case_stops_within_two_starts(diagnosis):
+    plans, ending = starts(job_on(NANO), lambda plan: diagnosis)
+    assert ending
+    assert len(plans) <= 2
+
+
+@pytest.mark.parametrize(("board", "context"), [(NANO, 512), (AGX, 4096)])
+@pytest.mark.parametrize("step", ["kv_alloc", "profile"])
+def test_the_last_start_has_the_smallest_useful_plan(board, context, step):
+    plans, _ = starts(job_on(board), lambda plan: failed(step))
+    last = plans[-1].sizes
+    assert (last.max_model_len, last.max_image_pixels, last.max_video_pixels) == (context, 65536, 0)
+
+
+sizes_gib = st.none() | st.floats(-8, 130).map(lambda gib: int(gib * GIB))
+diagnoses = st.builds(
+    Diagnosis,
+    st.just("test"),
+    st.just(""),
+    st.just(""),
+    step=st.sampled_from(STEPS),
+    figures=st.builds(
+        Figures,
+        free=sizes_gib,
+        total=st.none() | st.integers(4 * GIB, 130 * GIB),
+        weights=st.none() | st.integers(0, 8 * GIB),
+        kv_available=st.none() | st.integers(-2 * GIB, 8 * GIB),
+        kv_needed=st.none() | st.integers(0, 4 * GIB),
+    ),
+)
+
+
+@settings(max_examples=600)
+@given(
+    board=st.sampled_from(SUPPORTED),
+    context=st.sampled_from([None, 256, 1024, 3000]),
+    ceiling=st.sampled_from([None, 0.2, 0.535, 0.6, 0.9]),
+    outcomes=st.lists(st.tuples(diagnoses, st.floats(0.3, 1)), min_size=9, max_size=9),
+)
+def test_recovery_ends_never_repeats_and_honours_the_user(board, context, ceiling, outcomes):
+    job = job_on(board, max_model_len=context, gpu_memory_utilization=ceiling)
+    memory, failures = job.target.memory, []
+    try:
+        plan = budget.first_plan(job, memory)
+    except NotEnoughMemoryError:
+        assume(False)
+    for diagnosis, free in outcomes:
+        assert plan.sizes.max_model_len == (context or plan.sizes.max_model_len)
+        assert 0 < plan.utilization <= (ceiling or 0.95)
+        assert plan.settings not in [
+            f.plan.settings for f in failures if f.diagnosis.step != "race"
+        ]
+        failures.append(Failure(plan, diagnosis))
+        plan = recover(failures, replace(memory, available=int(free * memory.total)))
+        if not isinstance(plan, Plan):
+            break
+    assert len(failures) <= MAX_STARTS
+
+
+@settings(max_examples=400)
+@given(
+    board=st.sampled_from(SUPPORTED),
+    overhead=st.floats(0.5, 1.8),
+    vision_kib=st.floats(100, 400),
+    free=st.floats(0.55, 0.9),
+)
+def test_an_engine_with_other_figures_is_served_whenever_a_plan_clearly_fits(
+    board, overhead, vision_kib, free
+):
+    job = job_on(board)
+    total = job.target.memory.total / GIB
+    free = min(free * total, job.target.memory.available / GIB - 1.2)
+
+    def engine(plan):
+        sizes, requested = plan.sizes, plan.utilization * total
+        if requested > free:
+            return failed("free_check", free=free, total=total)
+        tokens = max(sizes.max_image_pixels / 1024, sizes.max_video_pixels / 2048)
+        kv = requested - 2.91 - overhead - tokens * vision_kib / 2**20
+        needed = sizes.max_model_len * 112 / 2**20
+        return failed("kv_sizing", kv_available=round(kv, 2)) if kv < needed else None
+
+    smallest = 2.91 + overhead + job.target.profile.min_model_len * 112 / 2**20
+    assume(smallest + 0.2 < free)
+    assert starts(job, engine)[1] is None
