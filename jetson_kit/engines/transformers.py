@@ -39,7 +39,8 @@ def launch(plan: Plan, place: Place) -> Launch:
         place=place,
         model_name=place.model_path,
         limits=replace(plan.limits, max_num_seqs=1, max_video_pixels=0),
-        env=QUIET_ENV,
+        # Threads that spin while they wait make it crawl beside a browser.
+        env={**QUIET_ENV, "OMP_WAIT_POLICY": "PASSIVE"},
         files=capped_processors(job.checkpoint, plan.limits, tiles),
     )
 

@@ -36,6 +36,9 @@ _STREAM_HEADERS = {
 }
 _PROMPT_LENGTH = re.compile(r"(?:request has|prompt contains) (\d+) input tokens")
 
+# NVIDIA's tutorial mounts every checkpoint here, so its commands work for any model.
+_TUTORIAL_NAME = "/models/cosmos-reason2-2b"
+
 
 class Relay:
     def __init__(
@@ -167,6 +170,8 @@ def model_name(asked: object, upstream: Upstream) -> str:
         return upstream.names[0]
     if isinstance(asked, str) and asked in upstream.names:
         return asked
+    if asked == _TUTORIAL_NAME:
+        return upstream.names[0]
     raise RefusalError(
         404,
         "model_not_found",

@@ -31,7 +31,6 @@ from jetson_kit.planning.plan import Choices, Plan
 from jetson_kit.planning.recover import Failure, changes, recover
 from jetson_kit.planning.remember import learn
 
-TUTORIAL_NAME = "/models/cosmos-reason2-2b"
 _FIRST_PAUSE_S = 2
 _LONGEST_PAUSE_S = 300
 _LONGEST_PAUSE_FOR_DOCKER_S = 10
