@@ -145,7 +145,7 @@ def _ask_one(client: "Client", job: "Job", sources: list[str], as_json: bool, em
     if not sources and sys.stdin and _is_piped():
         emit(Caution("No FILE was given. To read a picture from standard input, add a -"))
     transcript = _Transcript(only_json=job.schema is not None)
-    with opened(sources) as media:
+    with opened(sources, client) as media:
         try:
             answer = run_job(
                 client, replace(job, media=media), None if as_json else transcript.show

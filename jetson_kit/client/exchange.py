@@ -81,7 +81,7 @@ class Exchange:
         while True:
             attempt, shown = Attempt(question, self.served()), False
             try:
-                for item in self._adapting(attempt, scene):
+                for item in self._adapting(attempt, scene, live):
                     if isinstance(item, Answer):
                         return item
                     if live and not (hold_answer and item.kind == "answer"):
@@ -108,10 +108,12 @@ class Exchange:
         served = self._served = choose_model(entries, self._model)
         return served
 
-    def _adapting(self, attempt: Attempt, scene: Scene) -> Generator[Piece | Answer, None, None]:
+    def _adapting(
+        self, attempt: Attempt, scene: Scene, live: bool
+    ) -> Generator[Piece | Answer, None, None]:
         while True:
             media = scene(attempt)
-            reply = Reply(attempt.question.think)
+            reply = Reply(attempt.question, live=live)
             try:
                 yield from self._send(attempt, media, reply)
                 return

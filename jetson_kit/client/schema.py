@@ -43,6 +43,7 @@ class Schema:
             raise UsageError(f"{origin} is not a JSON Schema: {error}.", next_step=_FIX) from error
         self._origin = origin
         self._resource = resource
+        self._wants_a_word = plain.get("type") == "string" or "enum" in plain
         self.keywords = {*kind.VALIDATORS, *_QUIET_KEYWORDS.split()}
         self._validator = kind(plain, registry=Registry(), format_checker=FormatChecker())
 
@@ -58,7 +59,8 @@ class Schema:
     def read(self, text: str) -> Any:
         """The JSON in `text` that follows the schema. A ValueError says why there is none."""
         problems = []
-        for candidate in json_in(text):
+        # An engine that does not constrain may leave the quotes off a lone string.
+        for candidate in list(json_in(text)) or ([text] if self._wants_a_word else []):
             try:
                 problem = best_match(self._validator.iter_errors(candidate))
             except (RecursionError, Unresolvable) as error:

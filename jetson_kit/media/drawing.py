@@ -61,8 +61,16 @@ def _grid(count: int, cell_shape: float) -> tuple[int, int]:
 
 def _tag(label: str, size: int, ink: str, paper: str) -> Image.Image:
     text = "".join(c if c.isprintable() else " " for c in label[:_LABEL_CHARACTERS])
-    font = ImageFont.load_default(size)
+    font = _font(size)
     margin = size // 5
     tag = Image.new("RGB", (int(font.getlength(text)) + 2 * margin, size + 2 * margin), paper)
     ImageDraw.Draw(tag).text((margin, margin // 2), text, fill=ink, font=font)
     return tag
+
+
+def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    try:
+        return ImageFont.truetype("DejaVuSans.ttf", size)
+    except OSError:
+        # Pillow's own has no accented letters.
+        return ImageFont.load_default(size)

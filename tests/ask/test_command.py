@@ -82,7 +82,7 @@ def test_mistakes_are_explained(kit, words, code, said):
     assert (done.returncode, done.stdout) == (code, "") and said in done.stderr
 
 
-def test_a_camera_gives_one_frame(monkeypatch):
+def test_a_camera_gives_one_frame(client, monkeypatch):
     monkeypatch.setattr(inputs, "grab_frame", lambda source: f"a frame of {source}")
-    with inputs.opened(["csi://0"]) as media:
+    with inputs.opened(["csi://0"], client) as media:
         assert media == ("a frame of csi://0",)

@@ -1,12 +1,13 @@
-"""Bare vLLM, which tells no limits: SmolVLM for answers, the tiny Qwen3-VL for token counts."""
+"""Real vLLM: SmolVLM for answers, the tiny Qwen3-VL for token counts."""
 
 import json
+from dataclasses import replace
 
 import pytest
 from PIL import Image, ImageDraw
 
 from jetson_kit import Client, InputError
-from tests.client.scripted import clip
+from tests.client.scripted import WITH_VIDEO, behind_gateway, clip
 
 pytestmark = pytest.mark.stack
 
@@ -67,3 +68,14 @@ def test_qwens_context_bounds_the_reply_and_the_prompt(qwen, tiny_qwen_engine):
     assert answer.usage.total_tokens <= tiny_qwen_engine.max_model_len
     with pytest.raises(InputError, match="context"):
         qwen.ask("a " * 3000)
+
+
+def test_windows_fit_the_plan_behind_the_gateway(tiny_qwen_engine, tmp_path):
+    path = clip(tmp_path / "a.mp4", [("red", 20)], size=(640, 360))
+    limits = replace(WITH_VIDEO, max_images=1)
+    with behind_gateway(tiny_qwen_engine, limits) as (gateway, open_it):
+        open_it()
+        with Client(gateway.url) as client:
+            first, second = client.ask("What happens?", path, max_tokens=2).windows
+    # Ten frames are five pairs, of at least 50 tokens each.
+    assert second.start_s == 10 and 5 * 50 < first.reply.usage.prompt_tokens < 450

@@ -4,6 +4,7 @@ import base64
 import io
 import json
 import threading
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -11,6 +12,7 @@ import av
 import pytest
 from PIL import Image
 
+from jetson_kit.gateway.server import Gateway, GatewaySettings, Upstream
 from jetson_kit.planning.limits import Limits, Vision
 
 NANO = Limits(1024, 150_528, vision=Vision("qwen3_vl"))
@@ -101,6 +103,15 @@ def server():
         threading.Thread(target=scripted.serve_forever, args=(0.01,), daemon=True).start()
         yield scripted
         scripted.shutdown()
+
+
+@contextmanager
+def behind_gateway(engine, limits, api_key=None):
+    """The real gateway, and what opens it."""
+    names = ("cosmos-reason2-2b", "an-alias")
+    upstream = Upstream(engine.url, None, engine.model, names, limits)
+    with Gateway(GatewaySettings("127.0.0.1", 0, api_key)) as gateway:
+        yield gateway, lambda: gateway.open(upstream)
 
 
 def _contents(body, kind):

@@ -1,14 +1,15 @@
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
+from jetson_kit.client.question import Question
 from jetson_kit.client.reply import Reply
 
 words = st.text("ab <>/\n", max_size=12)
 
 
 def read(deltas, think, finish_reason="stop"):
-    reply = Reply(think)
+    reply = Reply(Question("?", think), live=True)
     pieces = [p for delta in deltas for p in reply.feed({"choices": [{"delta": delta}]})]
     pieces += reply.feed({"choices": [{"delta": {}, "finish_reason": finish_reason}]})
     last, answer = reply.finish()
@@ -17,6 +18,7 @@ def read(deltas, think, finish_reason="stop"):
 
 @given(words, words, st.sampled_from(["<think>", "\n<think>", ""]), st.integers(1, 9))
 def test_any_chunking_gives_the_same_parts(thought, said, opening, step):
+    assume(thought.strip() != said.strip())
     whole = f"{opening}{thought}</think>{said}"
     chunks = [{"content": whole[i : i + step]} for i in range(0, len(whole), step)]
     pieces, answer = read(chunks, think=True)

@@ -27,6 +27,11 @@ def test_json_is_found_and_checked(client, server, reply):
     assert server.requests[0]["response_format"]["json_schema"]["schema"] == COUNT
 
 
+def test_a_bare_word_is_a_string(client, server):
+    server.script = ["red"]
+    assert client.ask("?", schema={"enum": ["red", "blue"]}).answer == '"red"'
+
+
 def test_a_wrong_answer_gets_one_more_try(client, server):
     server.script = ['{"count": "two"}', '{"count": 2}', '{"count": NaN}', "two"]
     assert client.ask("?", schema=COUNT).usage.total_tokens == 26

@@ -64,6 +64,9 @@ def run_batch(
         tally.skipped = len(items) - len(waiting)
         if tally.skipped:
             emit(Note(f"{output} already answers {tally.skipped} of {len(items)} items."))
+        if waiting:
+            # A wrong URL or key then fails once, and not for every item.
+            emit(Note(f"Asking {client.model} about {len(waiting)} of {len(items)} items."))
         for done, (item_id, item) in enumerate(waiting):
             emit(Progress("Asked", done, len(waiting), in_bytes=False))
             fields = _ask(client, item, item_id, tally, emit)

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from jetson_kit.client.api import Media
+from jetson_kit.client.api import Client, Media
 from jetson_kit.client.inputs import check_readable, refuse_address
 from jetson_kit.errors import InputError, UsageError
 from jetson_kit.media.cameras import grab_frame, is_camera
@@ -19,10 +19,13 @@ _MAX_PIPED_BYTES = 2 * GIB
 
 
 @contextmanager
-def opened(sources: Sequence[str]) -> Iterator[tuple[Media, ...]]:
-    """Each is checked now, so that a wrong name does not wait for a starting server."""
+def opened(sources: Sequence[str], client: Client) -> Iterator[tuple[Media, ...]]:
+    """Files are checked now, so that a wrong name does not wait for a starting server."""
     if sources.count(STANDARD_INPUT) > 1:
         raise UsageError("Standard input can be read only once.", next_step="give - once")
+    if any(map(is_camera, sources)):
+        # The server's start comes first, so that the frame is fresh.
+        _ = client.model
     with tempfile.TemporaryDirectory(prefix="jetson-cosmos-") as folder:
         yield tuple(_open(source, Path(folder)) for source in sources)
 

@@ -1,0 +1,76 @@
+"""The client with the real gateway, and the examples of docs/python.md and docs/frigate.md."""
+
+import base64
+import re
+import sys
+from pathlib import Path
+from unittest.mock import MagicMock
+
+import numpy as np
+import openai
+import pytest
+import yaml
+
+from jetson_kit import AccessError, Client
+from tests.client.scripted import NANO, Refuse, behind_gateway, picture
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+def examples(page, language):
+    return re.findall(f"```{language}\n(.*?)```", (DOCS / page).read_text("utf-8"), re.DOTALL)
+
+
+def test_a_starting_gateway_is_awaited(standin_engine, tmp_path):
+    photo = picture(tmp_path / "a.jpg", "blue", (1920, 1080))
+    with behind_gateway(standin_engine, NANO, "sesame") as (gateway, open_it):
+        with Client(gateway.url, api_key="sesame", wait=0.5, emit=lambda _: open_it()) as client:
+            answer = client.ask("Colour?", photo, think=True)
+        with Client(gateway.url) as keyless, pytest.raises(AccessError):
+            keyless.ask("Colour?")
+    assert "blue" in answer.answer and answer.reasoning and "think>" not in answer.reasoning
+
+
+def test_frigates_requests(standin_engine, tmp_path):
+    settings = yaml.safe_load(examples("frigate.md", "yaml")[0])["genai"]["cosmos"]
+    data = base64.b64encode(picture(tmp_path / "a.jpg", "green", (500, 500)).read_bytes()).decode()
+    url = {"url": f"data:image/jpeg;base64,{data}", "detail": "low"}
+    content = [{"type": "text", "text": "?"}, *[{"type": "image_url", "image_url": url}] * 10]
+    with behind_gateway(standin_engine, NANO, "sesame") as (gateway, open_it):
+        open_it()
+        direct = openai.DefaultHttpxClient(trust_env=False)
+        with openai.OpenAI(
+            base_url=f"{gateway.url}/v1", api_key="sesame", http_client=direct
+        ) as ai:
+            contexts = {model.id: model.max_model_len for model in ai.models.list().data}
+            reply = ai.chat.completions.create(
+                model=settings["model"],
+                messages=[{"role": "user", "content": content}],
+                **settings["runtime_options"],
+            )
+    assert contexts[settings["model"]] == NANO.max_model_len
+    assert "green" in reply.choices[0].message.content
+
+
+def test_the_ros_node_never_calls_a_failure_clear(client, server, monkeypatch):
+    class Node:
+        def __init__(self, name):
+            pass
+
+        def __getattr__(self, name):
+            return MagicMock()
+
+    source = examples("python.md", "python")[-1]
+    ros = MagicMock(Node=Node, String=lambda data: data)
+    ros.CvBridge().imgmsg_to_cv2.return_value = np.zeros((48, 64, 3), np.uint8)
+    for module in set(re.findall(r"^(?:from|import) (\S+)", source, re.MULTILINE)) - {"jetson_kit"}:
+        monkeypatch.setitem(sys.modules, module, ros)
+    names = {"__name__": "example"}
+    exec(source, names)
+    node = names["PathWatcher"](client)
+    server.script = ['{"path": "clear"}', Refuse(503)]
+    for frame in ("first", "second", None):
+        node.keep(frame)
+        node.look()
+    published = [call.args[0] for call in node.verdicts.publish.call_args_list]
+    assert published == ["clear", "unknown", "unknown"]
