@@ -21,7 +21,7 @@ def watch(
     sources: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[SOURCE]...",
+            metavar="SOURCE",
             help="rtsp://HOST/PATH, /dev/videoN, csi://N or a video file.",
             show_default=False,
         ),

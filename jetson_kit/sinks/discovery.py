@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from jetson_kit import __version__
 from jetson_kit.sinks.names import slug
 from jetson_kit.sinks.outbox import Document
 
@@ -50,5 +49,5 @@ def announcement(topics: Topics, entity: Entity) -> tuple[str, Document]:
         "json_attributes_topic": state,
         "availability_topic": topics.status,
         "device": {"identifiers": [topics.base], "name": topics.watcher},
-        "origin": {"name": "jetson-cosmos", "sw_version": __version__},
+        "origin": {"name": "jetson-cosmos"},
     }
