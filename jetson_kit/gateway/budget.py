@@ -34,7 +34,7 @@ class Budget:
 
     @property
     def _answer_reserve(self) -> int:
-        """What media may not take from the answer."""
+        """What media leaves for the answer, unless the text has taken nearly everything."""
         return max(1, min(self._payload.get("max_tokens", self._context), self._context // 8))
 
     async def room_for_media(self, wanted: int) -> int:
@@ -42,8 +42,10 @@ class Budget:
         room = self._context - self._answer_reserve
         if self._bytes + self._framing + wanted <= room:
             return wanted
-        text, _ = await self._count_text()
-        return max(0, min(wanted, room - text))
+        text, is_exact = await self._count_text()
+        # On an estimate, media keeps a share, and the engine has the last word.
+        left = max(self._context - text, 0 if is_exact else self._context // 8)
+        return min(wanted, left - min(self._answer_reserve, left // 4))
 
     async def settle(self, media: int) -> list[str]:
         """Refuse what cannot fit, and bring `max_tokens` down to what is left."""

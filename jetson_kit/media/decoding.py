@@ -112,7 +112,8 @@ def _video(source: Source) -> Iterator[tuple[InputContainer, Any]]:
             stream.codec_context.options = {"max_pixels": _OPTIONS["max_pixels"]}
             try:
                 yield container, stream
-            except (av.FFmpegError, _DamagedError) as error:
+            # PyAV raises IndexError when a stream appears that the header did not announce.
+            except (av.FFmpegError, IndexError, _DamagedError) as error:
                 raise InputError(
                     f"{name} is damaged: {getattr(error, 'strerror', error)}.",
                     next_step="copy it again, or repair it: ffmpeg -i FILE clip.mp4",

@@ -62,9 +62,9 @@ def test_with_fitting_off_only_the_cap_is_kept(engine):
 
 
 def test_a_picture_gives_way_to_text_and_text_is_never_cut(engine, client):
-    text = "word " * 1600
+    text = "word " * 1750
     assert client.post(CHAT, json=question(picture(VGA), text)).status_code == 200
-    assert sent_picture(engine).size == (480, 352)
+    assert sent_picture(engine).size == (544, 384)
     assert engine.parts[1]["text"] == text
     message = refusal(client.post(CHAT, json=question(picture(VGA), "word " * 2000)))
     assert "2048 tokens" in message and "2000 of text" in message
