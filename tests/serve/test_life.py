@@ -1,0 +1,131 @@
+"""A server's life on real Docker, with the stand-in engine."""
+
+import json
+import os
+import signal
+import socket
+
+import httpx
+import psutil
+import pytest
+
+from tests.testbed import wait_until
+
+pytestmark = pytest.mark.stack
+
+
+def test_from_start_to_stop(nano, kit, standin, docker_client):
+    kit.env["HTTP_PROXY"] = kit.env["http_proxy"] = "http://127.0.0.1:9"
+    standin.figures["fp8_kv_garbage"] = True
+    started = nano.start()
+    assert "loading" in started.stderr
+    assert (kit.sysroot / "proc/sys/vm/drop_caches").read_text().strip() == "3"
+    assert len(standin.requests) == 2
+    assert nano.names("green")
+    listed = nano.http.get("/v1/models").json()["data"][0]
+    assert (listed["id"], listed["max_model_len"]) == ("/models/cosmos-reason2-2b", 2048)
+
+    (container,) = kit.containers(docker_client)
+    attributes = docker_client.api.inspect_container(container.id)
+    host, env = attributes["HostConfig"], standin.starts[0].env
+    assert (host["Runtime"], host["NetworkMode"], host["IpcMode"]) == ("nvidia", "host", "host")
+    assert host["LogConfig"]["Config"]["max-size"]
+    assert {(m["Type"], m["RW"]) for m in attributes["Mounts"]} == {
+        ("bind", False),
+        ("volume", True),
+    }
+    assert (env["NVIDIA_VISIBLE_DEVICES"], env["VLLM_NO_USAGE_STATS"]) == ("all", "1")
+    private = f"http://127.0.0.1:{standin.starts[0].flags['port']}/v1/models"
+    assert httpx.get(private, trust_env=False).status_code == 401
+    status, logs = kit.json("status"), kit.run("logs").stdout
+    assert env["VLLM_API_KEY"] not in json.dumps([status, logs, standin.starts[0].argv])
+    assert (status["state"], status["url"]) == ("ready", f"http://127.0.0.1:{nano.port}/v1")
+    assert "Available KV cache memory" in logs
+
+    assert nano.detach().returncode == 11
+    assert nano.names("blue")
+    assert kit.json("stop")["state"] == "stopped"
+    assert kit.containers(docker_client) == []
+    wait_until(lambda: not kit.processes(), 30, "the server's process to end")
+
+
+def test_a_taken_port_is_refused_before_anything_starts(nano, standin):
+    with socket.socket() as other:
+        # As vLLM does, which lets a second vLLM share the port without a word.
+        other.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
+        other.bind(("127.0.0.1", nano.port))
+        other.listen()
+        done = nano.detach()
+    assert (done.returncode, standin.starts) == (4, [])
+    assert "already in use" in done.stderr
+
+
+def test_ctrl_c_during_a_start_leaves_nothing(nano, kit, standin, docker_client):
+    standin.figures["start_delay_s"] = 600
+    server = nano.foreground()
+    wait_until(lambda: standin.starts, 120, "the start")
+    waiting = nano.ask()
+    assert (waiting.status_code, "retry-after" in waiting.headers) == (503, True)
+    assert kit.json("status")["state"] == "starting"
+    os.killpg(server.pid, signal.SIGINT)
+    _, said = server.communicate(timeout=60)
+    assert (server.returncode, "Traceback" in said) == (130, False)
+    assert kit.containers(docker_client) == []
+    assert kit.json("status")["state"] == "stopped"
+
+
+def test_garbage_fails_with_a_diagnosis_that_names_other_images(nano, kit, standin, docker_client):
+    standin.figures["behaviour"] = "garbage"
+    done = nano.detach()
+    assert (done.returncode, len(standin.starts)) == (8, 1)
+    assert "ghcr.io/nvidia-ai-iot/vllm:0.14.0" in done.stderr
+    assert kit.json("status")["state"] == "failed"
+    assert kit.json("diagnose")["kind"] == "wrong_answer"
+    assert kit.containers(docker_client) == []
+    asked = len(standin.requests)
+    nano.start("--no-verify", "--check-every", "0.1")
+    assert nano.ask().status_code == 200
+    assert len(standin.requests) == asked + 1
+
+
+def test_after_kill_9_at_each_phase_the_next_serve_cleans_up(nano, kit, standin, docker_client):
+    standin.per_start = [{"start_delay_s": 600}, {"behaviour": "hang"}]
+    phases = {
+        "its lock": lambda: (kit.home / "state/server.json").exists(),
+        "a start": lambda: len(standin.starts) == 1,
+        "the question": lambda: standin.requests,
+        "readiness": lambda: kit.json("status")["state"] == "ready",
+    }
+    for phase, reached in phases.items():
+        server = nano.foreground()
+        wait_until(reached, 120, phase)
+        server.kill()
+        server.wait()
+        assert kit.json("status")["state"] == "stopped"
+    nano.start()
+    assert nano.names()
+    assert len(kit.containers(docker_client)) == 1
+    psutil.Process(kit.json("status")["pid"]).kill()
+    nano.wait_for("the kill", state="stopped")
+    assert "Stopped the server" in kit.run("stop").stdout
+    assert kit.containers(docker_client) == []
+
+
+def test_a_reused_pid_is_not_trusted(kit):
+    state = kit.home / "state"
+    state.mkdir(parents=True)
+    (state / "server.lock").write_text(str(os.getpid()))
+    (state / "server.json").write_text(
+        json.dumps({"version": 1, "state": "ready", "pid": os.getpid()})
+    )
+    assert kit.json("status")["state"] == "stopped"
+    assert "Nothing was running" in kit.run("stop").stdout
+
+
+def test_of_two_serves_at_once_one_wins(nano, kit, standin):
+    both = [nano.foreground(), nano.foreground()]
+    winner = nano.wait_for("one server", state="ready")["pid"]
+    (loser,) = [each for each in both if each.pid != winner]
+    assert loser.wait(60) == 11
+    assert len(standin.starts) == 1
+    assert nano.names()

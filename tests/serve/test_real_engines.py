@@ -1,0 +1,81 @@
+"""The main job on real engines and real models."""
+
+import json
+
+import pytest
+
+from tests.serve.server import Server
+from tests.testbed import free_port, wait_until
+from tests.testbed.browser import caption_from_webcam, install_webui
+from tests.testbed.support import CACHE, locked
+
+pytestmark = pytest.mark.stack
+
+REASON2 = "nim/nvidia/cosmos-reason2-2b:1208-fp8-static-kv8"
+
+
+def test_setup_serve_and_webui_caption_a_webcam(kit, docker_host, vllm_image, ngc, smolvlm_dir):
+    """SmolVLM is published under Reason2's name, so that the commands are a user's own."""
+    files = {path.name: path for path in smolvlm_dir.iterdir() if path.is_file()}
+    ngc.publish(REASON2, files)
+    install_webui(kit).use_docker(docker_host).on_board("super-nano-r36")
+    kit.env.update(ngc.env, NGC_API_KEY=ngc.key, JETSON_COSMOS_IMAGE=vllm_image)
+    assert kit.json("setup")["model"] == "cosmos-reason2-2b"
+    ngc.close()
+
+    server = Server(kit, "--profile", "super-nano")
+    server.start("--offline", timeout=600)
+    text_only = {"messages": [{"role": "user", "content": "Hello"}], "max_tokens": 4}
+    assert server.ask(**text_only).json()["choices"][0]["message"]["content"]
+    page = kit.json("webui", "--detach", "--port", free_port(), timeout=300)
+    assert "green" in caption_from_webcam(page["url"], "green").lower()
+    kit.json("stop")
+    wait_until(lambda: not kit.processes(), 30, "every process to end")
+
+
+def test_up_on_a_bare_pc_installs_and_serves_the_stand_in(kit):
+    install_webui(kit).on_board(None)
+    del kit.env["HF_ENDPOINT"]
+    # The kit installs the engine itself; keeping it spares later runs the download.
+    kept = CACHE / "embedded-home/environments"
+    kept.mkdir(parents=True, exist_ok=True)
+    (kept / "webui").unlink(missing_ok=True)
+    (kept / "webui").symlink_to((kit.home / "environments").rename(kit.home / "made") / "webui")
+    (kit.home / "environments").symlink_to(kept)
+    server = Server(kit)
+    with locked("embedded"):
+        ports = ["--port", server.port, "--webui-port", free_port()]
+        done = kit.run("up", "--detach", *ports, timeout=850)
+    assert done.returncode == 0, done.stderr
+    assert "stand-in for Cosmos" in done.stderr
+    status = kit.json("status")
+    assert (status["state"], status["plan"]["engine"]) == ("ready", "transformers")
+    assert status["webui"] in done.stdout
+    assert server.names("green")
+    workload = ["--workload", "text", "--requests", "2", "--out", kit.folder / "bench"]
+    assert kit.run("bench", *workload, timeout=300).returncode == 0
+    kit.json("stop")
+    wait_until(lambda: not kit.processes(), 30, "every process to end")
+
+
+@pytest.mark.parametrize(
+    ("board", "tokens_of_1080p"),
+    [
+        ("super-nano-r36", 299),
+        ("orin-nx-16-r36", 1008),
+        ("agx-orin-64-r36", 2040),
+        ("thor-r38", 2040),
+    ],
+)
+def test_real_vllm_takes_each_profiles_flags_and_keeps_to_its_caps(
+    kit, docker_host, vllm_image_tf4, tiny_qwen_dir, board, tokens_of_1080p
+):
+    kit.use_docker(docker_host).on_board(board)
+    server = Server(kit, "--image", vllm_image_tf4, "--model", tiny_qwen_dir)
+    # Unfitted, so that it is the mounted files that cap the picture.
+    server.start("--no-verify", "--no-fit", timeout=600)
+    plan = kit.json("status")["plan"]
+    assert server.http.get("/v1/models").json()["data"][0]["max_model_len"] == plan["max_model_len"]
+    small, large = (server.ask(size=size, max_tokens=1) for size in [(256, 256), (1920, 1080)])
+    tokens = [reply.json()["usage"]["prompt_tokens"] for reply in (small, large)]
+    assert tokens[1] - tokens[0] + 64 == tokens_of_1080p, json.dumps(plan)
