@@ -26,6 +26,7 @@ from tests.testbed import write_board
 
 SMALL = Options(("text",), requests=2, output_tokens=20, picture_size=(64, 64))
 PLAN = {
+    "model": "cosmos-reason2-2b",
     "profile": "super-nano",
     "engine": "vllm",
     "image": "vllm:orin",

@@ -3,15 +3,13 @@
 import os
 import platform
 import re
-from pathlib import Path
 
 import psutil
 
 from jetson_kit.flows.bench.records import Machine
+from jetson_kit.host.facts import SYSROOT_VARIABLE, is_own_machine, read_facts, read_text
 from jetson_kit.host.telemetry import Telemetry
 from jetson_kit.units import GIB
-
-_SYSROOT = "JETSON_COSMOS_SYSROOT"
 
 
 def this_machine(telemetry: Telemetry) -> Machine:
@@ -24,34 +22,21 @@ def power_mode(telemetry: Telemetry) -> str | None:
     reading = telemetry.read()
     if reading and reading.power_mode:
         return reading.power_mode
-    status = re.search(r"pmode:(\d+)", _text(_root() / "var/lib/nvpmodel/status"))
+    status = re.search(r"pmode:(\d+)", read_text("var/lib/nvpmodel/status"))
     if not status:
         return None
     mode = rf"^\s*<\s*POWER_MODEL\s+ID={int(status[1])}\s+NAME=([^\s>]+)"
-    named = re.search(mode, _text(_root() / "etc/nvpmodel.conf"), re.MULTILINE)
+    named = re.search(mode, read_text("etc/nvpmodel.conf"), re.MULTILINE)
     return named[1] if named else f"mode {int(status[1])}"
 
 
 def _hardware() -> str:
-    if board := _text(_root() / "proc/device-tree/model").strip("\0 \n"):
+    facts = read_facts()
+    if facts.model:
+        board = facts.model + (f", L4T {facts.l4t}" if facts.l4t else "")
         # A copy of a board's files must not make this machine's figures pass for that board's.
-        return f"{board} (as {_SYSROOT} says)" if os.environ.get(_SYSROOT) else board
-    processors = _values("model name", Path("/proc/cpuinfo")) or [platform.machine()]
-    cards = sorted(Path("/proc/driver/nvidia/gpus").glob("*/information"))
-    gpus = [name for card in cards for name in _values("Model", card)]
-    return ", ".join([*gpus, processors[0], f"{len(os.sched_getaffinity(0))} cores"])
-
-
-def _root() -> Path:
-    return Path(os.environ.get(_SYSROOT) or "/")
-
-
-def _values(key: str, path: Path) -> list[str]:
-    return re.findall(rf"^{key}\s*:\s*(.+)$", _text(path), re.MULTILINE)
-
-
-def _text(path: Path) -> str:
-    try:
-        return path.read_text(errors="replace")
-    except OSError:
-        return ""
+        return board if is_own_machine() else f"{board} (as {SYSROOT_VARIABLE} says)"
+    named = re.search(r"^model name\s*:\s*(.+)$", read_text("proc/cpuinfo"), re.MULTILINE)
+    processor = named[1] if named else platform.machine()
+    cores = f"{len(os.sched_getaffinity(0))} cores"
+    return ", ".join([*(gpu.name for gpu in facts.gpus), processor, cores])

@@ -17,7 +17,7 @@ from jetson_kit.host.network import is_loopback
 from jetson_kit.host.server_record import current_server
 from jetson_kit.host.telemetry import Telemetry
 
-_PLAN_TERMS = ("profile", "engine", "image", "image_id", "flags")
+_PLAN_TERMS = ("model", "profile", "engine", "image", "image_id", "flags")
 _SECRET_FLAG = re.compile(r"--[\w-]*(key|token|password|secret)", re.IGNORECASE)
 _TUNNELS = ("ssh", "sshd", "sshd-session", "autossh", "kubectl", "socat")
 
