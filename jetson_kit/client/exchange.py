@@ -198,7 +198,7 @@ def _corrected(question: Question, draft: str, problem: str) -> Question:
     """The second try does not think again, so the engine can decode under the schema."""
     note = f"A first reply was refused, because {problem}. It was: {draft[:_DRAFT_CHARACTERS]}"
     prompt = f"{question.prompt}\n\n{note}" if draft else question.prompt
-    return replace(question, prompt=prompt, think=False)
+    return replace(question, prompt=prompt, think=False, show_schema=True)
 
 
 def _invalid(reply: Answer, problem: str) -> InvalidAnswerError:

@@ -36,8 +36,8 @@ class Question:
     fps: float | None = None
     constrain: bool = True
     """Whether to ask the engine to decode under the schema."""
-    show_schema: bool = True
-    """False where the prompt describes the format itself."""
+    show_schema: bool | None = None
+    """Whether the prompt quotes the schema. None: where that helps."""
 
     def __post_init__(self) -> None:
         if not self.prompt.strip():
@@ -67,12 +67,9 @@ def has_video(media: list[Part]) -> bool:
 
 def wording(question: Question, served: Served) -> str:
     paragraphs = [question.prompt]
-    if question.schema is not None and question.show_schema:
+    if question.schema is not None:
         schema = json.dumps(question.schema, separators=(",", ":"), ensure_ascii=False)
-        crowds = served.context is not None and _guess_tokens(schema) > served.context // 4
-        if question.constrained and crowds:
-            paragraphs.append("Reply with JSON only.")
-        else:
+        if _shows_schema(question, served, schema):
             paragraphs.append(f"Reply only with JSON that follows this schema: {schema}")
     if question.think:
         paragraphs.append(_THINK_FORMAT)
@@ -112,6 +109,16 @@ def chat_body(question: Question, served: Served, media: list[Part]) -> dict[str
         format_ = {"name": "answer", "schema": question.schema}
         body["response_format"] = {"type": "json_schema", "json_schema": format_}
     return {key: value for key, value in body.items() if served.takes_extras or key not in _EXTRAS}
+
+
+def _shows_schema(question: Question, served: Served, schema: str) -> bool:
+    if question.show_schema is not None:
+        return question.show_schema
+    if not question.constrained or served.context is None:
+        return True
+    # The engine enforces the format, and a very small model copies its answer from a schema.
+    helps = served.is_cosmos or '"description":' in schema
+    return helps and _guess_tokens(schema) <= served.context // 4
 
 
 def _sampling(question: Question, served: Served) -> dict[str, Any]:

@@ -27,6 +27,13 @@ def test_json_is_found_and_checked(client, server, reply):
     assert server.requests[0]["response_format"]["json_schema"]["schema"] == COUNT
 
 
+def test_a_small_model_sees_the_schema_only_after_a_wrong_answer(client, server):
+    server.models = [{"id": "smolvlm-256m", "max_model_len": 2048}]
+    server.script = ["Two.", '{"count": 2}']
+    client.ask("?", schema=COUNT)
+    assert ['"required"' in text(body) for body in server.requests] == [False, True]
+
+
 def test_a_bare_word_is_a_string(client, server):
     server.script = ["red"]
     assert client.ask("?", schema={"enum": ["red", "blue"]}).answer == '"red"'
