@@ -31,6 +31,8 @@ class Budget:
         self._text, self._framing = _text_of(payload, is_chat)
         self._bytes = len(self._text.encode(errors="replace"))
         self._counted: tuple[int, bool] | None = None
+        if not is_chat and isinstance(tokens := _longest_prompt(payload), list):
+            self._bytes, self._counted = len(tokens), (len(tokens), True)
 
     @property
     def _answer_reserve(self) -> int:
@@ -99,10 +101,18 @@ def lower_max_tokens(payload: Json, left: int) -> str:
     return f"max_tokens lowered from {asked} to {left}"
 
 
+def _longest_prompt(payload: Json) -> object:
+    """A completion's prompt is a text, a list of tokens, or a batch of either."""
+    prompt = payload["prompt"]
+    is_batch = isinstance(prompt, list) and all(isinstance(each, str | list) for each in prompt)
+    return max(prompt, key=len, default="") if is_batch else prompt
+
+
 def _text_of(payload: Json, is_chat: bool) -> tuple[str, int]:
     """All that the template will write out, and the most tokens that it adds."""
     if not is_chat:
-        return payload["prompt"], 2
+        prompt = _longest_prompt(payload)
+        return prompt if isinstance(prompt, str) else "", 2
     messages = payload["messages"]
     tools = [payload.get("tools"), *(message.get("tool_calls") for message in messages)]
     pieces = [text for message in messages for text in texts(message)]

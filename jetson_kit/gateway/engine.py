@@ -73,8 +73,8 @@ class Engine:
         self._counts_tokens = count is not None
         return count
 
-    async def takes_stream_options(self) -> bool:
-        """vLLM does, and it alone counts tokens. The others send their usage unasked."""
+    async def is_vllm(self) -> bool:
+        """It alone counts tokens for us. The others refuse options that they don't know."""
         if self._counts_tokens is None:
             await self.count_tokens({"prompt": "a"})
         return bool(self._counts_tokens)

@@ -135,8 +135,6 @@ class Fitting:
             )
         )
         part[VIDEO]["url"] = clip.data_url
-        if clip.shape.is_resampled_by_engine:
-            self._payload["mm_processor_kwargs"] = {"do_sample_frames": False}
         before, after = clip.original, clip.shape
         self._notes.append(
             f"video sampled from {before.frames} frames of {before.size[0]}x{before.size[1]} "

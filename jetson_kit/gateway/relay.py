@@ -18,7 +18,7 @@ from jetson_kit.gateway.exchange import CLIENT_GONE, Exchange
 from jetson_kit.gateway.fetching import Fetcher
 from jetson_kit.gateway.fitting import Fitting, Workers
 from jetson_kit.gateway.metrics import Metrics
-from jetson_kit.gateway.payloads import all_media, parse_payload
+from jetson_kit.gateway.payloads import VIDEO, all_media, parse_payload
 from jetson_kit.gateway.reasoning import expected_thinking
 from jetson_kit.gateway.refusals import Json, RefusalError, bad_media, engine_lost
 from jetson_kit.gateway.replies import Reply
@@ -109,7 +109,7 @@ class Relay:
     ) -> None:
         notes, engine = exchange.adjustments, flight.engine
         if not is_chat:
-            if self._settings.fit and isinstance(payload["prompt"], str):
+            if self._settings.fit:
                 notes += await Budget(payload, engine, is_chat).settle(0)
             return
         fetcher = Fetcher(self._settings.media_hosts, partial(self._traffic.hold, flight))
@@ -124,6 +124,9 @@ class Relay:
         finally:
             if flight.held_bytes + fitting.decoded_pixels > _LARGE:
                 _return_free_memory()
+        if all_media(payload, VIDEO) and await engine.is_vllm():
+            # The frames are chosen. Sampling them again would make our count wrong.
+            payload["mm_processor_kwargs"] = {"do_sample_frames": False}
         flight.held_bytes = sum(len(part[part["type"]]["url"]) for part in all_media(payload))
 
     async def _generate(self, payload: Json, exchange: Exchange, flight: Flight) -> ClientResponse:
@@ -134,13 +137,14 @@ class Relay:
             asked = payload.get("max_tokens")
             if not (self._settings.fit and asked and refusal.code == "context_length_exceeded"):
                 raise
-            if length := _PROMPT_LENGTH.search(refusal.message):
-                left = flight.engine.upstream.limits.max_model_len - int(length[1])
-                if not 0 < left < asked:
-                    raise
+            length = _PROMPT_LENGTH.search(refusal.message)
+            left = flight.engine.upstream.limits.max_model_len - int(length[1]) if length else 0
+            if 0 < left < asked:
                 exchange.adjustments.append(lower_max_tokens(payload, left))
+            elif exchange.path != CHAT_PATH:
+                raise
             else:
-                # With no figure, the engine takes what is left, which is less than was asked.
+                # With no figure, a chat takes what is left, which is less than was asked.
                 payload["max_tokens"] = None
                 exchange.adjustments.append(f"max_tokens lowered from {asked} to what is left")
         return await flight.engine.generate(exchange.path, payload)
@@ -185,7 +189,7 @@ async def _ask_for_usage(payload: Json, flight: Flight) -> bool:
     options = payload.get("stream_options") or {}
     if not payload.get("stream") or options.get("include_usage"):
         return False
-    if not await flight.engine.takes_stream_options():
+    if not await flight.engine.is_vllm():
         return False
     payload["stream_options"] = {**options, "include_usage": True}
     return True

@@ -74,8 +74,9 @@ def test_a_picture_gives_way_to_text_and_text_is_never_cut(engine, client):
 
 
 def test_a_completion_is_clamped_too(engine, client):
-    client.post("/v1/completions", json={"prompt": "word " * 48, "max_tokens": 9000})
-    assert engine.requests[0]["max_tokens"] == 2000
+    for prompt in ("word " * 48, ["word", "word " * 48], [7] * 48, [[7], [7] * 48]):
+        client.post("/v1/completions", json={"prompt": prompt, "max_tokens": 9000})
+    assert [request["max_tokens"] for request in engine.requests] == [2000] * 4
 
 
 def test_an_engine_with_no_tokenizer_is_asked_once(engine):
@@ -121,7 +122,6 @@ def test_video_is_sampled_by_a_child_that_may_die(engine):
     clip, before = samples.clip(100), set(psutil.Process().children())
     with gateway_before(engine.url, limits=replace(NANO, max_video_pixels=10**7)) as client:
         assert "to 20 of 320x192" in client.post(CHAT, json=question(video(clip))).headers[ADJUSTED]
-        assert "mm_processor_kwargs" not in engine.requests[0]
         (worker,) = set(psutil.Process().children()) - before
         worker.kill()
         wait_until(lambda: not worker.is_running())

@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 
 import httpx
 import openai
@@ -57,6 +58,7 @@ def ask(sdk, *parts, **options):
     return raw.headers.get(ADJUSTED, ""), raw.parse().usage.prompt_tokens - text
 
 
+@pytest.mark.filterwarnings("ignore:deprecated")
 def test_the_tutorials_checks_and_the_sdks_calls(sdk):
     assert sdk.models.list().data[0].max_model_len == sdk.models.retrieve(NAMES[1]).max_model_len
     request = {
@@ -138,10 +140,16 @@ def test_max_tokens_is_clamped_to_exactly_what_is_left(client):
     assert client.post(CHAT, json=question(frame, "Hi", max_tokens=1)).status_code == 200
 
 
-def test_a_prompt_that_we_cannot_count_is_retried(client):
-    reply = client.post("/v1/completions", json={"prompt": [100] * 2040, "max_tokens": 500})
-    assert "max_tokens" in reply.headers[ADJUSTED]
-    assert reply.json()["usage"]["prompt_tokens"] == 2040
+def test_a_wrong_count_is_mended_by_the_retry(tiny_qwen_engine):
+    hopeful = replace(NANO, max_model_len=8192)
+    with gateway_before(
+        tiny_qwen_engine.url, model=tiny_qwen_engine.model, limits=hopeful
+    ) as client:
+        for asked in (500, 4096):
+            request = question("word " * 2020, max_tokens=asked, ignore_eos=True)
+            reply = client.post(CHAT, json=request)
+            assert "max_tokens" in reply.headers[ADJUSTED]
+            assert reply.json()["usage"]["total_tokens"] == 2048
 
 
 def test_frigates_request(sdk):
