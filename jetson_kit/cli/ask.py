@@ -39,7 +39,7 @@ def ask(
     files: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[FILE...]",
+            metavar="FILE",
             help="Pictures, a clip, a camera or - for standard input. "
             "A folder or a JSON, JSONL or YAML sample file starts a batch.",
         ),
@@ -89,8 +89,9 @@ def ask(
     if boxes:
         _check_drawing_place(boxes, sources, is_batch)
     with reporting() as report:
-        # A progress bar would draw over lines that go to the same terminal.
-        emit = _without_bars(report) if sys.stdout.isatty() and not (output or as_json) else report
+        # Progress would break into text that is streaming, or a bar draw over a batch's lines.
+        is_showing = not (output or as_json) and (sys.stdout.isatty() or not is_batch)
+        emit = _without_progress(report) if is_showing else report
         shape = _read_schema(schema, emit)
         job = Job(prompt, (), think, shape, max_tokens, temperature, fps, boxes)
         with Client(url, model=model, timeout=timeout, wait=wait, emit=emit) as client:
@@ -201,7 +202,7 @@ def _is_piped() -> bool:
     return stat.S_ISFIFO(mode) or stat.S_ISREG(mode)
 
 
-def _without_bars(emit: Emit) -> Emit:
+def _without_progress(emit: Emit) -> Emit:
     def filtered(event: Event) -> None:
         if not isinstance(event, Progress):
             emit(event)
@@ -213,7 +214,7 @@ class _Transcript:
     """The answer goes to standard output, and the reasoning to standard error."""
 
     def __init__(self, *, only_json: bool) -> None:
-        self._say_title = tell if only_json else say
+        self._only_json = only_json
         self._open_line: str | None = None
 
     def show(self, piece: "Piece") -> None:
@@ -225,7 +226,9 @@ class _Transcript:
             elif after_reasoning:
                 tell("\nAnswer:" if piece.kind == "answer" else "")
         if piece.kind == "window":
-            self._say_title(f"[{piece.text}]")
+            (tell if self._only_json else say)(f"[{piece.text}]")
+        elif piece.kind == "answer" and self._only_json:
+            say(piece.text)
         else:
             self._open_line = piece.kind
             (tell if piece.kind == "reasoning" else say)(piece.text, end="")

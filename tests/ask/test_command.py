@@ -4,9 +4,12 @@ import threading
 
 import pytest
 from PIL import Image
+from typer.testing import CliRunner
 
+from jetson_kit.cli.ask import app
+from jetson_kit.cli.exit_codes import exit_code
 from jetson_kit.flows.ask import inputs
-from tests.client.scripted import Refuse, Say, colour, picture
+from tests.client.scripted import NANO, Refuse, Say, clip, colour, picture
 from tests.testbed import wait_until
 
 
@@ -62,9 +65,24 @@ def test_an_interrupted_batch_resumes(kit, server):
     assert [line.get("answer") for line in lines] == ["blue", "green", "red", None]
 
 
-def test_a_sample_file_needs_no_prompt(kit, server):
-    (kit.folder / "s.yaml").write_text("prompt: Hi")
-    assert json.loads(kit.run("ask", "s.yaml", "--url", server.url).stdout)["answer"] == "hello"
+@pytest.fixture
+def run_here(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return lambda *words: CliRunner().invoke(app, words)
+
+
+def test_a_sample_file_needs_no_prompt(run_here, server, tmp_path):
+    (tmp_path / "s.yaml").write_text("prompt: Hi")
+    assert json.loads(run_here("s.yaml", "--url", server.url).stdout)["answer"] == "hello"
+
+
+def test_each_window_is_a_line_of_json(run_here, server, tmp_path):
+    (tmp_path / "s.json").write_text('{"type": "integer"}')
+    clip(tmp_path / "a.mp4", [("red", 6)], size=(64, 64))
+    server.gateway(NANO)
+    server.script = ["1", "2"]
+    done = run_here("?", "a.mp4", "--schema", "s.json", "--url", server.url)
+    assert done.stdout == "1\n2\n" and "[00:03.0 to 00:06.0]" in done.stderr
 
 
 @pytest.mark.parametrize(
@@ -76,10 +94,10 @@ def test_a_sample_file_needs_no_prompt(kit, server):
         (["?", "a.png", "--boxes", "./a.png"], 2, "also an input"),
     ],
 )
-def test_mistakes_are_explained(kit, words, code, said):
-    picture(kit.folder / "a.png")
-    done = kit.run("ask", *words)
-    assert (done.returncode, done.stdout) == (code, "") and said in done.stderr
+def test_mistakes_are_explained(run_here, tmp_path, words, code, said):
+    picture(tmp_path / "a.png")
+    error = run_here(*words).exception
+    assert exit_code(error) == code and said in str(error)
 
 
 def test_a_camera_gives_one_frame(client, monkeypatch):
