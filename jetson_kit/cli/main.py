@@ -25,6 +25,8 @@ COMMANDS = {
     "status": "Show the server's state.",
     "logs": "Show the engine's output.",
     "stop": "Stop the server and the WebUI.",
+    "service": "Run the server from boot.",
+    "export": "Print the plan for compose, systemd or Kubernetes.",
     "detect": "Identify this board.",
     "plan": "Show what serve would run, and why.",
     "models": "List and remove models.",

@@ -1,0 +1,148 @@
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from jetson_kit.cli.app import command_app
+from jetson_kit.cli.choices import choice_flags
+from jetson_kit.cli.option_groups import with_groups
+from jetson_kit.cli.output import JsonFlag, say, say_json, tell
+from jetson_kit.cli.progress import reporting
+from jetson_kit.cli.serve_options import ServeFlags
+from jetson_kit.cli.service_options import (
+    WatchFile,
+    WithWebui,
+    check_gateway_flags,
+    leave_sudo,
+    service_options,
+)
+from jetson_kit.host.home import Home
+from jetson_kit.planning.plan import Choices
+
+if TYPE_CHECKING:
+    from jetson_kit.flows.export import Export, FleetOptions
+
+app = command_app()
+
+_SUPERVISOR_FLAGS = ("no_verify", "replan", "check_every", "hang_timeout")
+
+
+@dataclass(frozen=True)
+class _Boards:
+    model_dir: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FOLDER",
+            readable=False,
+            help="The checkpoint on each board. Default: where it is here.",
+        ),
+    ] = None
+    kit_image: Annotated[
+        str | None,
+        typer.Option(metavar="NAME:TAG", help="The image that you built from docker/kit."),
+    ] = None
+
+
+@app.callback(
+    epilog="Example: jetson-cosmos export compose --profile super-nano", no_args_is_help=True
+)
+def export(ctx: typer.Context) -> None:
+    """Print the plan for compose, systemd or Kubernetes. It needs neither Docker nor a network."""
+    leave_sudo(ctx)
+
+
+@app.command(epilog="Example: jetson-cosmos export compose --host 0.0.0.0 > compose.yaml")
+@with_groups(choices=choice_flags, flags=ServeFlags, boards=_Boards)
+def compose(
+    choices: Choices, flags: ServeFlags, boards: _Boards, as_json: JsonFlag = False
+) -> None:
+    """Print a compose file, with the gateway in front of the engine."""
+    from jetson_kit.flows import export as flow
+
+    with reporting() as emit:
+        exported = flow.compose(Home.current(), _fleet_options(choices, flags, boards), emit)
+    _show(exported, as_json, _unused(flags))
+
+
+@app.command(epilog="Example: jetson-cosmos export kubernetes | kubectl apply -f -")
+@with_groups(choices=choice_flags, flags=ServeFlags, boards=_Boards)
+def kubernetes(
+    choices: Choices, flags: ServeFlags, boards: _Boards, as_json: JsonFlag = False
+) -> None:
+    """Print a DaemonSet for one profile, with its ConfigMap and a Service."""
+    from jetson_kit.flows import export as flow
+
+    with reporting() as emit:
+        exported = flow.kubernetes(Home.current(), _fleet_options(choices, flags, boards), emit)
+    _show(exported, as_json, _unused(flags))
+
+
+@app.command(epilog="Example: jetson-cosmos export systemd > jetson-cosmos.service")
+@with_groups(choices=choice_flags, flags=ServeFlags)
+def systemd(
+    ctx: typer.Context,
+    choices: Choices,
+    flags: ServeFlags,
+    webui: WithWebui = False,
+    watch: WatchFile = None,
+    user: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Who runs it on the board. Default: you.")
+    ] = None,
+    program: Annotated[
+        str | None,
+        typer.Option(metavar="PATH", help="jetson-cosmos on the board. Default: this one."),
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Print the units that service install writes."""
+    from jetson_kit.flows import service as flow
+
+    options = service_options(ctx, choices, flags, webui, watch)
+    with reporting() as emit:
+        exported = flow.export(Home.current(), replace(options, user=user, program=program), emit)
+    _show(exported, as_json, [])
+
+
+@app.command(hidden=True, epilog="Example: jetson-cosmos export prepare /weights /models/m c.json")
+def prepare(weights: Path, view: Path, changes: Path, key_file: Path | None = None) -> None:
+    """The first step of the compose and Kubernetes exports, which runs on each board."""
+    from jetson_kit.flows import export as flow
+
+    flow.prepare(Home.current(), weights, view, changes, key_file)
+
+
+def _fleet_options(choices: Choices, flags: ServeFlags, boards: _Boards) -> "FleetOptions":
+    from jetson_kit.export.stack import Front
+    from jetson_kit.flows.export import FleetOptions
+
+    check_gateway_flags(flags)
+    words = [
+        *(["--no-fit"] if flags.no_fit else []),
+        *(f"--allow-media-host={each}" for each in flags.media_hosts or ()),
+        *(f"--allow-host={each}" for each in flags.allowed_hosts or ()),
+        *(f"--allow-origin={each}" for each in flags.allowed_origins or ()),
+    ]
+    front = Front(flags.host, flags.port, tuple(words))
+    return FleetOptions(choices, front, flags.offline, boards.kit_image, boards.model_dir)
+
+
+def _unused(flags: ServeFlags) -> list[str]:
+    return [
+        f"--{name.replace('_', '-')} has no effect: only serve and its units supervise the engine."
+        for name in _SUPERVISOR_FLAGS
+        if getattr(flags, name) != getattr(ServeFlags, name)
+    ]
+
+
+def _show(exported: "Export", as_json: bool, further_warnings: list[str]) -> None:
+    files, warnings = exported.files, [*exported.warnings, *further_warnings]
+    if as_json:
+        say_json({"files": files, "proven": exported.plan.proven, "warnings": warnings})
+    elif len(files) == 1:
+        say(*files.values(), end="")
+    else:
+        say("\n".join(f"# ==> {name} <==\n{text}" for name, text in files.items()), end="")
+        warnings.append("These are several files. Cut at each `# ==>`, or use --json.")
+    for warning in warnings:
+        tell(f"Warning: {warning}")

@@ -1,0 +1,69 @@
+"""What `export systemd` and `service install` share."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from jetson_kit.cli.choices import choice_flags
+from jetson_kit.cli.gateway_options import gateway_settings
+from jetson_kit.cli.option_groups import as_arguments
+from jetson_kit.cli.output import tell
+from jetson_kit.cli.serve_options import ServeFlags
+from jetson_kit.errors import UsageError
+from jetson_kit.host.home import Home
+from jetson_kit.host.network import LOOPBACK
+from jetson_kit.planning.plan import Choices
+
+if TYPE_CHECKING:
+    from jetson_kit.flows.service import ServiceOptions
+
+WithWebui = Annotated[
+    bool, typer.Option("--webui", help="Also run the WebUI, as [webui] in config.toml sets it.")
+]
+WatchFile = Annotated[
+    Path | None, typer.Option("--watch", metavar="FILE", help="Also run watch with this file.")
+]
+
+
+def leave_sudo(ctx: typer.Context) -> None:
+    """For a group's callback, which runs before its command's flags get their defaults."""
+    from jetson_kit.host.privileges import act_as_sudo_user
+
+    if act_as_sudo_user():
+        from jetson_kit.cli.main import COMMANDS
+        from jetson_kit.cli.settings import defaults_for
+
+        ctx.default_map = defaults_for(ctx.command, COMMANDS)
+
+
+def check_gateway_flags(flags: ServeFlags) -> None:
+    """Now, since the gateway itself would refuse them only when nobody is looking."""
+    if not flags.host or not flags.host.isprintable() or set(flags.host) & set(" /[]$"):
+        raise UsageError(
+            f"--host {flags.host!r} is not an address.", next_step="write it as 0.0.0.0"
+        )
+    # On loopback, so that no key is made.
+    gateway_settings(
+        Home.current(),
+        LOOPBACK,
+        flags.port,
+        media_hosts=flags.media_hosts,
+        allowed_hosts=flags.allowed_hosts,
+        allowed_origins=flags.allowed_origins,
+    )
+
+
+def service_options(
+    ctx: typer.Context, choices: Choices, flags: ServeFlags, webui: bool, watch: Path | None
+) -> "ServiceOptions":
+    from jetson_kit.flows.service import ServiceOptions
+
+    check_gateway_flags(flags)
+    arguments = as_arguments(ctx, choice_flags, ServeFlags)
+    if flags.offline:
+        arguments.remove("--offline")
+    if flags.replan:
+        arguments.remove("--replan")
+        tell("Warning: --replan is left out, since every boot would forget the plan that worked.")
+    return ServiceOptions(choices, tuple(arguments), flags.host, flags.port, webui, watch)

@@ -1,0 +1,182 @@
+"""`export compose` and `export kubernetes`, and the step that they run on each board."""
+
+import ipaddress
+import json
+import re
+import secrets
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from jetson_kit import __version__
+from jetson_kit.errors import InputError, UnsupportedError, UsageError
+from jetson_kit.events import Emit
+from jetson_kit.export.changes import Changes, changes_of
+from jetson_kit.export.compose import compose_text
+from jetson_kit.export.kubernetes import kubernetes_text
+from jetson_kit.export.stack import NAME, Front, Stack, engine_port
+from jetson_kit.flows import jobs
+from jetson_kit.flows.checkpoints import find_checkpoint
+from jetson_kit.flows.plan_document import itemised
+from jetson_kit.host.files import write_atomically
+from jetson_kit.host.home import Home
+from jetson_kit.host.network import is_loopback
+from jetson_kit.planning.budget import GATEWAY_BYTES
+from jetson_kit.planning.checkpoint import CONFIG_FILES
+from jetson_kit.planning.plan import Choices, Job, Plan
+from jetson_kit.store.library import check_folder
+
+KIT_IMAGE = f"{NAME}:{__version__}"
+_IMAGE_NAME = re.compile(r"[A-Za-z0-9\[][\w.:/@\[\]-]*", re.ASCII)
+_FIRST_USER_PORT = 1024
+
+
+@dataclass(frozen=True)
+class Export:
+    files: dict[str, str]
+    """The text of each file, by name."""
+    plan: Plan
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
+class FleetOptions:
+    choices: Choices
+    front: Front
+    offline: bool = False
+    kit_image: str | None = None
+    model_dir: Path | None = None
+
+
+def warnings_of(plan: Plan) -> list[str]:
+    unproven = (
+        "This plan is computed, and has not served on this machine. "
+        "Run jetson-cosmos serve once on such a board, and export from there."
+    )
+    return [*([] if plan.proven else [unproven]), *jobs.cautions_of(plan)]
+
+
+def compose(home: Home, options: FleetOptions, emit: Emit) -> Export:
+    if options.front.port < _FIRST_USER_PORT:
+        raise UsageError(
+            f"The gateway does not run as root, so it cannot take port {options.front.port}.",
+            next_step=f"give --port {_FIRST_USER_PORT} or above",
+        )
+    stack, plan, warnings = _stack(home, options, emit)
+    return Export({"compose.yaml": compose_text(stack)}, plan, warnings)
+
+
+def kubernetes(home: Home, options: FleetOptions, emit: Emit) -> Export:
+    host = options.front.host
+    try:
+        host_ip = None if is_loopback(host) else str(ipaddress.ip_address(host))
+    except ValueError:
+        raise UsageError(
+            f"Kubernetes takes only an IP address for --host, not {host!r}.",
+            next_step="give --host 0.0.0.0, or leave it out to serve the cluster alone",
+        ) from None
+    stack, plan, warnings = _stack(home, options, emit)
+    return Export({f"{NAME}.yaml": kubernetes_text(stack, host_ip)}, plan, warnings)
+
+
+def _stack(home: Home, options: FleetOptions, emit: Emit) -> tuple[Stack, Plan, list[str]]:
+    job = jobs.make_job(home, options.choices)
+    _refuse_unfit(job, options)
+    plan = jobs.plan_job(home, job, emit)
+    launch = jobs.launch_of(home, plan, engine_port(options.front.port))
+    container = jobs.container_of(home, plan, launch)
+    assert container is not None
+    checkpoint, target = job.checkpoint, job.target
+    budget = itemised(plan)["engine"] if plan.memory.shared else 0
+    origin = "has served" if plan.proven else "is computed, and has not served"
+    stack = Stack(
+        engine=replace(container, mounts=()),
+        front=options.front,
+        profile=target.profile_name,
+        on_jetson=target.device.is_jetson,
+        model=checkpoint.name,
+        weights=options.model_dir or checkpoint.folder,
+        changes=changes_of(plan, launch),
+        kit_image=options.kit_image or KIT_IMAGE,
+        pull_kit=bool(options.kit_image) and not options.offline,
+        offline=options.offline,
+        engine_bytes=budget + job.estimate(plan.sizes).processes,
+        gateway_bytes=GATEWAY_BYTES,
+        notes=(
+            f"{NAME} {__version__}: {checkpoint.name} on {target.profile_name}.",
+            f"This plan {origin}.",
+        ),
+    )
+    warnings = warnings_of(plan)
+    if not options.model_dir and (target.assumed or not checkpoint.present):
+        warnings.append(
+            f"Each board needs the checkpoint in {stack.weights}. --model-dir names another folder."
+        )
+    return stack, plan, warnings
+
+
+def _refuse_unfit(job: Job, options: FleetOptions) -> None:
+    checkpoint = job.checkpoint
+    if job.image is None:
+        raise UnsupportedError(
+            f"The {job.engine} engine is a local process, so it has no container to export.",
+            next_step="jetson-cosmos export systemd, or name a board with --profile super-nano",
+        )
+    if not checkpoint.sized:
+        raise UsageError(
+            f"{checkpoint.identity} is not downloaded, so its sizes are unknown.",
+            next_step="jetson-cosmos setup with the same --model, or give --model its folder",
+        )
+    if options.kit_image and not _IMAGE_NAME.fullmatch(options.kit_image):
+        raise UsageError(
+            f"{options.kit_image!r} is not an image's name.", next_step="write it as NAME:TAG"
+        )
+    if options.model_dir is None:
+        if checkpoint.present:
+            check_folder(checkpoint.folder, mounted=True)
+    elif not options.model_dir.is_absolute() or ".." in options.model_dir.parts:
+        raise UsageError(
+            f"--model-dir {options.model_dir} is not a whole path on the boards.",
+            next_step="write it from /, as in --model-dir /srv/models/cosmos",
+        )
+
+
+def prepare(home: Home, weights: Path, view: Path, changes: Path, key_file: Path | None) -> None:
+    """Make `view` the checkpoint with its changes. An engine may be running on it meanwhile."""
+    if view.resolve().is_relative_to(weights.resolve()):
+        raise UsageError("The checkpoint is never edited.", next_step="name a folder outside it")
+    wanted = _read_changes(changes)
+    check_folder(weights, mounted=False)
+    files = wanted.files
+    if wanted.rules:
+        files = wanted.rules.files_for(find_checkpoint(home, jobs.catalog_of(home), str(weights)))
+    kept = {entry.name: entry for entry in weights.absolute().iterdir() if entry.name not in files}
+    view.mkdir(parents=True, exist_ok=True)
+    for name, content in files.items():
+        write_atomically(view / name, json.dumps(content, indent=2) + "\n")
+    for entry in list(view.iterdir()):
+        if entry.is_symlink():
+            if entry.readlink() != kept.get(entry.name):
+                entry.unlink()
+        elif entry.name in CONFIG_FILES and entry.name not in files:
+            entry.unlink()
+    for name, entry in kept.items():
+        if not (view / name).is_symlink():
+            (view / name).symlink_to(entry)
+    if key_file and not key_file.exists():
+        # The gateway is another user. On the board, the volume is closed to all but root.
+        write_atomically(key_file, secrets.token_urlsafe(32), mode=0o444)
+
+
+def _read_changes(path: Path) -> Changes:
+    from pydantic import TypeAdapter, ValidationError
+
+    try:
+        changes = TypeAdapter(Changes).validate_json(path.read_bytes())
+    except ValidationError:
+        changes = None
+    if changes is None or any(Path(name).name != name for name in changes.files):
+        raise InputError(
+            f"{path} is not what jetson-cosmos {__version__} exports.",
+            next_step="export again, and build the kit's image from the same version",
+        )
+    return changes
