@@ -71,9 +71,9 @@ def camera_frames(camera: Camera) -> Generator["VideoFrame", None, None]:
     try:
         with _open(camera) as container:
             if container.streams.video:
-                yield from live_frames(container, copy=camera.kind == "usb")
+                yield from live_frames(container, SILENCE_S, copy=camera.kind == "usb")
             cause = "the stream ended" if container.streams.video else "it has no video"
-    except av.error.ExitError:
+    except (av.error.ExitError, TimeoutError):
         cause = f"nothing came for {SILENCE_S:.0f} s"
     except (av.error.FFmpegError, OSError) as error:
         # The error's own text and its traceback hold the whole address.

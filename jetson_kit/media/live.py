@@ -1,6 +1,7 @@
 """Decoding a live stream. A decoder that falls behind skips ahead to a key frame."""
 
 import threading
+import time
 from collections import deque
 from collections.abc import Generator
 from typing import Any
@@ -13,9 +14,11 @@ BEHIND_PACKETS = 60
 _MOST_PACKETS = 600
 
 
-def live_frames(container: InputContainer, *, copy: bool) -> Generator[av.VideoFrame, None, None]:
+def live_frames(
+    container: InputContainer, silence_s: float, *, copy: bool
+) -> Generator[av.VideoFrame, None, None]:
     """With `copy`, no frame points into the driver's buffers, which vanish with the camera."""
-    receiver = _Receiver(container, copy)
+    receiver = _Receiver(container, silence_s, copy)
     receiver.start()
     try:
         started, fruitless = False, 0
@@ -39,20 +42,25 @@ def live_frames(container: InputContainer, *, copy: bool) -> Generator[av.VideoF
 class _Receiver(threading.Thread):
     """Empties the socket at the camera's pace, so that no delay builds up in it."""
 
-    def __init__(self, container: InputContainer, copy: bool) -> None:
+    def __init__(self, container: InputContainer, silence_s: float, copy: bool) -> None:
         super().__init__(daemon=True)
         self.wanted = True
-        self._container, self._copy = container, copy
+        self._container, self._silence_s, self._copy = container, silence_s, copy
         self._packets: deque[Any] = deque()
         self._arrived = threading.Condition()
         self._ended = False
         self._error: Exception | None = None
 
     def run(self) -> None:
+        previous = time.monotonic()
         try:
             for packet in self._container.demux(self._container.streams.video[0]):
                 if not self.wanted:
                     break
+                # When a read times out, FFmpeg hands over the old frame that it still held.
+                if time.monotonic() - previous >= 0.95 * self._silence_s:
+                    raise TimeoutError
+                previous = time.monotonic()
                 if packet.size:
                     self._put(_copied(packet) if self._copy else packet)
         except Exception as error:

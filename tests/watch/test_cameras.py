@@ -29,14 +29,20 @@ def test_a_missing_usb_camera_is_named():
 
 def test_copied_packets_keep_their_pictures_and_times(tmp_path):
     with av.open(str(write_clip(tmp_path / "a.mp4", visits(1, length=2)))) as clip:
-        frames = list(islice(live.live_frames(clip, copy=True), 8))
+        frames = list(islice(live.live_frames(clip, 60, copy=True), 8))
     assert [frame.time for frame in frames] == pytest.approx([step / 5 for step in range(8)])
     assert frames[-1].to_image().getpixel((9, 9))[0] > 200
 
 
+def test_a_frame_that_comes_after_the_silence_is_not_taken_for_a_live_one(tmp_path):
+    path = write_clip(tmp_path / "a.mp4", visits(length=1))
+    with av.open(str(path)) as clip, pytest.raises(TimeoutError):
+        next(live.live_frames(clip, 0, copy=False))
+
+
 def test_a_decoder_that_falls_behind_skips_ahead(tmp_path):
     with av.open(str(write_clip(tmp_path / "a.mp4", visits(length=12), fps=50))) as clip:
-        receiver = live._Receiver(clip, copy=False)
+        receiver = live._Receiver(clip, 60, copy=False)
         receiver.run()
         waiting = list(iter(receiver.take, None))
         assert waiting[0].is_keyframe

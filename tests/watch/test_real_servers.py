@@ -65,6 +65,7 @@ def test_a_visit_is_seen_while_the_model_is_busy_and_silence_is_unknown(kit, cam
     watching.expect("event", "cleared")
     wait_until(lambda: watching.lines[-1]["alert"] == "unknown")
     assert len(model.pictures) == 3
+    assert "is back" not in "".join(watching.said)
 
 
 def test_no_alert_is_lost_while_the_broker_restarts(kit, camera, model, broker):
