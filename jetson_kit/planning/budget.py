@@ -96,7 +96,6 @@ def best_fit(
         (room.with_webui, comfortable),
         (room.with_reserves, comfortable),
         (room.at_least_cost, rungs),
-        (room.utmost, rungs),
     ]
     for limit, candidates in tiers:
         for sizes in candidates:
