@@ -38,6 +38,7 @@ def ensure_password(home: Home) -> str:
     if len(password) < _SHORTEST_PASSWORD or not password.isprintable():
         raise UsageError(
             f"The password in {file} must be one line of {_SHORTEST_PASSWORD} characters or more.",
+            evidence=[] if password.isprintable() else ["It holds an invisible character."],
             next_step="correct that file, or remove it to get a generated password",
         )
     return password
