@@ -33,6 +33,7 @@ COMMANDS = {
     "diagnose": "Explain a failure from its log.",
     "gateway": "Run the gateway alone, in front of any engine.",
     "bench": "Measure a server.",
+    "tune": "Let this board choose a faster plan.",
 }
 
 

@@ -40,7 +40,7 @@ def status(as_json: JsonFlag = False) -> None:
 def status_document(home: Home, record: ServerRecord) -> dict[str, Any]:
     memory, webui = read_memory(), current_webui(home)
     return {
-        **asdict(record),
+        **{key: value for key, value in asdict(record).items() if key != "choices"},
         "memory": {
             "available_mib": round(memory.available / MIB),
             "total_mib": round(memory.total / MIB),

@@ -1,4 +1,4 @@
-"""The kit's long-running processes, one of each for a home: the server and the WebUI."""
+"""The kit's long-running processes, one of each for a home: server, WebUI and tune."""
 
 import os
 import signal
@@ -27,7 +27,7 @@ def is_detached() -> bool:
 @dataclass(frozen=True)
 class Daemon:
     home: Home
-    name: Literal["server", "webui"]
+    name: Literal["server", "webui", "tune"]
 
     @property
     def record_file(self) -> Path:
@@ -108,6 +108,6 @@ class Daemon:
 
     def _busy(self) -> BusyError:
         return BusyError(
-            f"The {self.name} is already running.",
+            f"The {self.name} process is already running.",
             next_step="jetson-cosmos status, or jetson-cosmos stop",
         )

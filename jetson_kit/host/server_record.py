@@ -19,6 +19,7 @@ class ServerRecord:
     pid: int | None = None
     plan: dict[str, Any] | None = None
     """What `plan --json` prints."""
+    choices: dict[str, Any] | None = None
     detail: str = ""
     restarts: int = 0
     last_failure: dict[str, Any] | None = None

@@ -11,6 +11,7 @@ from jetson_kit.client.probe import Probe
 from jetson_kit.engines.registry import engine_named
 from jetson_kit.events import ignore
 from jetson_kit.flows.jobs import container_of, launch_of, write_files
+from jetson_kit.gateway.settings import Upstream
 from jetson_kit.host import last_start
 from jetson_kit.host.home import Home
 from jetson_kit.host.network import free_port
@@ -51,6 +52,19 @@ class Instance:
         extra = engine_named(self.plan.job.engine).extra or ""
         python = ensure_environment(self.home, extra, ignore, offline=True)
         return EngineProcess(self.home, python, self.launch, key, self.log)
+
+    def upstream(self) -> Upstream:
+        """How a gateway reaches it, with the context that it really has."""
+        launch, name = self.launch, self.plan.job.checkpoint.name
+        own_name = launch.model_name if launch.model_name != launch.place.model_path else None
+        context = self.probe.max_model_len() or launch.limits.max_model_len
+        return Upstream(
+            url=self.probe.url,
+            api_key=self.key,
+            model=launch.model_name,
+            names=tuple(dict.fromkeys(filter(None, [own_name, f"/models/{name}", name]))),
+            limits=replace(launch.limits, max_model_len=context),
+        )
 
     def remove(self) -> None:
         with uninterrupted():

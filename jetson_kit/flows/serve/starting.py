@@ -26,11 +26,14 @@ _DYING_S = 5
 _SETTLE_LIMIT_S = 60
 _SETTLED_AFTER_S = 3
 _SETTLED_WITHIN = 64 * MIB
-_TOO_SLOW = Diagnosis(
-    "start_timeout",
-    f"The engine was not ready after {START_LIMIT_S // 60} minutes.",
-    "Read jetson-cosmos logs for where it stopped, and check for swapping with free -h.",
-)
+
+
+def _too_slow(limit_s: float) -> Diagnosis:
+    return Diagnosis(
+        "start_timeout",
+        f"The engine was not ready after {limit_s / 60:.0f} minutes.",
+        "Read jetson-cosmos logs for where it stopped, and check for swapping with free -h.",
+    )
 
 
 @dataclass
@@ -61,13 +64,13 @@ class Starter:
                     self.emit(Caution(caution))
             plan = following
 
-    def start_once(self, plan: Plan) -> Instance | Diagnosis:
+    def start_once(self, plan: Plan, limit_s: float = START_LIMIT_S) -> Instance | Diagnosis:
         """An engine that is ready, or why it is not, with nothing left of it."""
         clock = _Clock(self, plan)
         instance = Instance(self.home, plan, lambda line: clock.enter(phase_of(line)))
         ready = False
         try:
-            failure = self._wait_until_ready(instance, clock)
+            failure = self._wait_until_ready(instance, clock, min(limit_s, START_LIMIT_S))
             ready = failure is None
             return failure or instance
         finally:
@@ -97,7 +100,9 @@ class Starter:
             memory = memory_now(plan.job)
         return memory
 
-    def _wait_until_ready(self, instance: Instance, clock: "_Clock") -> Diagnosis | None:
+    def _wait_until_ready(
+        self, instance: Instance, clock: "_Clock", limit_s: float
+    ) -> Diagnosis | None:
         question: Future[Verdict] | None = None
         next_inspection = 0.0
         while not (question and question.done()):
@@ -105,8 +110,8 @@ class Starter:
                 next_inspection = clock.elapsed() + 2
                 if ended := instance.running.exit():
                     return instance.explain_exit(ended, was_ready=False)
-            if clock.elapsed() > START_LIMIT_S:
-                return instance.record(_TOO_SLOW)
+            if clock.elapsed() > limit_s:
+                return instance.record(_too_slow(limit_s))
             clock.reassure()
             if question:
                 wait([question], _POLL_S)

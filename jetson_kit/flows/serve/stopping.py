@@ -7,7 +7,7 @@ from jetson_kit.host.home import Home
 def stop_server(home: Home) -> bool:
     """End the server and whatever a killed one left. Returns whether there was anything."""
     server = Daemon(home, "server")
-    stopped = server.stop()
+    stopped = any([server.stop(), Daemon(home, "tune").stop()])
     try:
         # Held, so that the engine of a server that starts this moment is not taken for a leftover.
         with server.claim():

@@ -5,11 +5,11 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from datetime import datetime, timezone
 from typing import Any
 
-from jetson_kit.errors import HostError, KitError
+from jetson_kit.errors import BusyError, HostError, KitError
 from jetson_kit.events import Caution, Emit, Note
 from jetson_kit.flows import jobs
 from jetson_kit.flows.access import AskForKey
@@ -18,7 +18,7 @@ from jetson_kit.flows.serve.instance import Instance, remove_leftovers
 from jetson_kit.flows.serve.starting import Starter
 from jetson_kit.flows.serve.watchdog import Patience, Watchdog
 from jetson_kit.flows.setup import provide
-from jetson_kit.gateway.server import Gateway, GatewaySettings, Upstream
+from jetson_kit.gateway.server import Gateway, GatewaySettings
 from jetson_kit.host.daemon import Daemon
 from jetson_kit.host.home import Home
 from jetson_kit.host.learned import forget_learned, save_learned
@@ -31,6 +31,7 @@ from jetson_kit.planning.plan import Choices, Plan
 from jetson_kit.planning.recover import Failure, changes, recover
 from jetson_kit.planning.remember import learn
 
+PAUSED_FOR_TUNE = "paused for tune"
 _FIRST_PAUSE_S = 2
 _LONGEST_PAUSE_S = 300
 _LONGEST_PAUSE_FOR_DOCKER_S = 10
@@ -53,6 +54,8 @@ def serve(
     ask: AskForKey | None = None,
 ) -> None:
     """Runs until it is interrupted. Only a first start that fails ends it."""
+    if Daemon(home, "tune").pid():
+        raise BusyError("tune is using this machine.", next_step="wait, or jetson-cosmos stop")
     with Daemon(home, "server").claim(), Gateway(options.gateway) as gateway:
         supervisor = _Supervisor(home, options, emit, gateway)
         try:
@@ -79,17 +82,20 @@ class _Supervisor:
         self._open(instance)
         on_ready(self._record)
         while True:
+            watchdog = Watchdog(instance, self._options.patience, self._traffic)
             try:
-                failure = Watchdog(
-                    instance, self._options.patience, self._traffic
-                ).wait_for_failure()
-                self._failed(failure)
-                self.report(state="recovering", detail=failure.summary)
+                failure = watchdog.wait_for_failure(called_off=self._is_tuning)
+                if failure:
+                    self._failed(failure)
+                self.report(state="recovering", detail=failure.summary if failure else "pausing")
             finally:
                 instance.remove()
-            instance = self._restart(instance.plan, failure)
-            self._gateway.count_restart()
-            self._open(instance, restarts=self._record.restarts + 1)
+            if failure:
+                instance = self._keep_starting(self._plan_after(instance.plan, failure))
+                self._gateway.count_restart()
+            else:
+                instance = self._keep_starting(self._plan_after_tune(instance.plan))
+            self._open(instance, restarts=self._record.restarts + bool(failure))
             self._emit(Note("Ready again."))
 
     def report(self, **changed: Any) -> None:
@@ -130,16 +136,34 @@ class _Supervisor:
             self._emit(Caution(caution))
         return plan
 
-    def _restart(self, plan: Plan, failure: Diagnosis) -> Instance:
-        """At once, and then ever more slowly while starts keep failing."""
-        memory = self._starter.reclaim_memory(plan)
-        smaller = recover([Failure(plan, failure)], memory)
+    def _plan_after(self, plan: Plan, failure: Diagnosis) -> Plan:
+        smaller = recover([Failure(plan, failure)], self._starter.reclaim_memory(plan))
         following = smaller if isinstance(smaller, Plan) else plan
         self._emit(Caution(f"{failure.summary} Restarting with {changes(plan, following)}."))
+        return following
+
+    def _plan_after_tune(self, plan: Plan) -> Plan:
+        self.report(detail=PAUSED_FOR_TUNE)
+        self._emit(Note("Stepping aside for tune."))
+        while self._is_tuning():
+            time.sleep(0.2)
+        self.report(detail="starting again after tune")
+        remove_leftovers(self._home)
+        self._starter.reclaim_memory(plan)
+        try:
+            return jobs.plan_job(self._home, plan.job)
+        except KitError:
+            return plan
+
+    def _is_tuning(self) -> bool:
+        return Daemon(self._home, "tune").pid() is not None
+
+    def _keep_starting(self, plan: Plan) -> Instance:
+        """At once, and then ever more slowly while starts keep failing."""
         pause_s = _FIRST_PAUSE_S
         while True:
             try:
-                return self._starter.start(following)
+                return self._starter.start(plan)
             except (KitError, OSError) as error:
                 cause = error.message if isinstance(error, KitError) else str(error)
                 if isinstance(error, HostError):
@@ -148,28 +172,21 @@ class _Supervisor:
                 self._emit(Caution(self._record.detail))
             time.sleep(pause_s)
             pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
-            following = replace(following, memory=self._starter.reclaim_memory(following))
+            plan = replace(plan, memory=self._starter.reclaim_memory(plan))
 
     def _open(self, instance: Instance, **changed: Any) -> None:
-        plan, launch = replace(instance.plan, proven=True), instance.launch
+        plan, upstream = replace(instance.plan, proven=True), instance.upstream()
         with suppress(OSError):
             save_learned(self._home, plan.job, learn(plan, instance.figures()))
-        context = instance.probe.max_model_len() or launch.limits.max_model_len
-        name = plan.job.checkpoint.name
-        own_name = launch.model_name if launch.model_name != launch.place.model_path else None
-        names = filter(None, [own_name, f"/models/{name}", name])
-        self._gateway.open(
-            Upstream(
-                url=instance.probe.url,
-                api_key=instance.key,
-                model=launch.model_name,
-                names=tuple(dict.fromkeys(names)),
-                limits=replace(launch.limits, max_model_len=context),
-            )
-        )
+        self._gateway.open(upstream)
         document = plan_document(self._home, plan)
-        document |= {"max_model_len": context, "image_id": instance.running.image_id}
-        self.report(state="ready", detail="", plan=document, **changed)
+        document["max_model_len"] = upstream.limits.max_model_len
+        document["image_id"] = instance.running.image_id
+        job = plan.job
+        # With the folder in full, so that `tune` finds it from anywhere.
+        model = job.choices.model if job.checkpoint.source else str(job.checkpoint.folder)
+        choices = asdict(replace(job.choices, model=model))
+        self.report(state="ready", detail="", plan=document, choices=choices, **changed)
 
     def _on_phase(self, plan: Plan, phase: str) -> None:
         document = plan_document(self._home, plan)

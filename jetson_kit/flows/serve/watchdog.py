@@ -37,9 +37,9 @@ class Watchdog:
         self._question: Future[Verdict] | None = None
         self._colours = cycle(COLOURS)
 
-    def wait_for_failure(self) -> Diagnosis:
+    def wait_for_failure(self, called_off: Callable[[], bool]) -> Diagnosis | None:
         look_every_s = min(_LOOK_EVERY_S, self._patience.hang_after_s / 8)
-        while True:
+        while not called_off():
             output_ended = self._instance.log.ended.wait(min(_TICK_S, look_every_s))
             due = time.monotonic() - self._looked >= look_every_s
             failure = self._died() if output_ended or due else None
@@ -48,6 +48,7 @@ class Watchdog:
                 return failure
             if output_ended:
                 time.sleep(_TICK_S / 10)
+        return None
 
     def _died(self) -> Diagnosis | None:
         ended = self._instance.running.exit()
