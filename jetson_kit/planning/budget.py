@@ -11,7 +11,7 @@ from jetson_kit.planning.sizes import Sizes, ladder, largest_sizes, smallest_siz
 from jetson_kit.units import GIB, MIB, format_size
 
 GATEWAY_BYTES = 100 * MIB
-WEBUI_BYTES = 225 * MIB
+WEBUI_BYTES = 280 * MIB
 ESTIMATE_ERROR = int(0.3 * GIB)
 """Nothing is refused for less than this, since the estimate may be off by as much."""
 MAX_UTILIZATION = 0.95

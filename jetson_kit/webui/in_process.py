@@ -1,10 +1,8 @@
 """The launcher as a child process, under the Python that has the WebUI."""
 
 import os
-import signal
 import subprocess
 import sys
-import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -59,15 +57,7 @@ def launched(home: Home, python: Path, settings: Settings) -> Iterator[Iterable[
 
 def end_orphan(home: Home) -> bool:
     """End a launcher whose kit was killed, if it has not yet noticed that itself."""
-    pid = locks.holder(_lock_file(home))
-    if pid is None:
-        return False
-    with suppress(ProcessLookupError):
-        os.kill(pid, signal.SIGKILL)
-    deadline = time.monotonic() + _GRACE_S
-    while locks.holder(_lock_file(home)) == pid and time.monotonic() < deadline:
-        time.sleep(0.05)
-    return True
+    return locks.kill_holder(_lock_file(home))
 
 
 def _lock_file(home: Home) -> Path:
