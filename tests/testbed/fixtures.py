@@ -1,17 +1,15 @@
 """The shared fixtures. Each builds what it needs on first use, or skips with a reason."""
 
-import subprocess
 from contextlib import closing
 
 import pytest
-import yaml
 
 from tests.testbed import engines, images, models
 from tests.testbed.checkpoint import fake_checkpoint
 from tests.testbed.cli import Kit
 from tests.testbed.dockerd import Dockerd
+from tests.testbed.registry import running_registry
 from tests.testbed.standin import StandIn, build_standin_image
-from tests.testbed.support import answers, free_port, program, wait_until
 
 
 @pytest.fixture
@@ -35,21 +33,8 @@ def docker_client(docker_host):
 @pytest.fixture(scope="session")
 def registry(tmp_path_factory):
     """The address, "127.0.0.1:PORT", of an empty image registry."""
-    folder = tmp_path_factory.mktemp("registry")
-    address = f"127.0.0.1:{free_port()}"
-    settings = {
-        "version": 0.1,
-        "storage": {"filesystem": {"rootdirectory": str(folder / "data")}},
-        "http": {"addr": address},
-    }
-    (folder / "config.yml").write_text(yaml.safe_dump(settings))
-    argv = [program("docker-registry"), "serve", folder / "config.yml"]
-    with (folder / "log").open("w") as log, subprocess.Popen(argv, stdout=log, stderr=log) as child:
-        try:
-            wait_until(lambda: answers(f"http://{address}/v2/"), 60, "the registry")
-            yield address
-        finally:
-            child.kill()
+    with running_registry(tmp_path_factory.mktemp("registry")) as address:
+        yield address
 
 
 @pytest.fixture(scope="session")

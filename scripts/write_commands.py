@@ -1,0 +1,61 @@
+"""Writes docs/commands.md from the commands' own help: python -m scripts.write_commands"""
+
+import inspect
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from jetson_kit.cli.choices import choice_flags
+from jetson_kit.cli.exit_codes import EXIT_CODES, INTERRUPTED
+from jetson_kit.cli.main import COMMANDS, load_command
+
+PAGE = Path(__file__).resolve().parents[1] / "docs/commands.md"
+_CHOICES = set(inspect.signature(choice_flags).parameters)
+_OPENING = """# Commands
+
+`python -m scripts.write_commands` writes this page from the commands' own help.
+
+With `--json`, standard output is one JSON document (JSON Lines for `watch`); progress and errors
+go to standard error. [Settings](profiles.md#settings) says how flags, variables and `config.toml`
+combine.
+"""
+
+
+def leaves() -> Iterator[tuple[str, Any]]:
+    for name in COMMANDS:
+        command = load_command(name)
+        if not hasattr(command, "commands") or command.invoke_without_command:
+            yield name, command
+        for inner, leaf in getattr(command, "commands", {}).items():
+            if not leaf.hidden:
+                yield f"{name} {inner}", leaf
+
+
+def _table(parameters: list[Any]) -> list[str]:
+    rows = []
+    for parameter in parameters:
+        shown = isinstance(parameter.default, str | int | float) and parameter.default is not False
+        default = f" Default: `{parameter.default}`." if shown else ""
+        is_flag = parameter.opts[0].startswith("-")
+        name = parameter.opts[0] if is_flag else parameter.metavar or parameter.name.upper()
+        rows.append(f"| `{name}` | {parameter.help or ''}{default} |")
+    return ["", "| | |", "|---|---|", *rows] if rows else []
+
+
+def page() -> str:
+    lines = [_OPENING, "## Exit codes", "", "| Code | Meaning |", "|---|---|", "| 0 | Done. |"]
+    lines += [f"| {code} | {kind.__doc__} |" for kind, code in EXIT_CODES.items()]
+    lines += [f"| {INTERRUPTED} | Interrupted. |", "", "## Choices"]
+    lines += _table([each for each in load_command("plan").params if each.name in _CHOICES])
+    for name, command in leaves():
+        own = [each for each in command.params if not each.hidden and "--json" not in each.opts]
+        lines += ["", f"## {name}", "", " ".join(command.help.split())]
+        if {each.name for each in own} >= _CHOICES:
+            lines[-1] += " It takes the [choices](#choices)."
+            own = [each for each in own if each.name not in _CHOICES]
+        lines += _table(own)
+    return "\n".join(lines) + "\n"
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page())
