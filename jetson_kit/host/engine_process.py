@@ -13,7 +13,15 @@ from jetson_kit.host import locks
 from jetson_kit.host.home import Home
 from jetson_kit.host.running import EngineLog, Exit
 
-_SECRET_PREFIXES = ("JETSON_COSMOS_API_KEY", "NGC_", "HF_TOKEN")
+# Secrets; ROS's packages, which would hide the environment's; and a setting that would have
+# PyTorch compiled afresh at every start.
+_NOT_INHERITED = (
+    "JETSON_COSMOS_API_KEY",
+    "NGC_",
+    "HF_TOKEN",
+    "PYTHONPATH",
+    "PYTHONDONTWRITEBYTECODE",
+)
 
 
 def _lock_file(home: Home) -> Path:
@@ -32,7 +40,7 @@ class EngineProcess:
         self._log = log
         self.image_id: str | None = None
         program, *arguments = launch.command
-        inherited = {k: v for k, v in os.environ.items() if not k.startswith(_SECRET_PREFIXES)}
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith(_NOT_INHERITED)}
         busy = BusyError("An earlier engine is still running.", next_step="jetson-cosmos stop")
         with locks.hold(_lock_file(home), busy) as lock:
             self._process = subprocess.Popen(

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import venv
 from collections import deque
+from collections.abc import Mapping
 from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
@@ -24,15 +25,16 @@ from jetson_kit.host.home import APP_NAME, Home
 _STEP = re.compile(r"\s*(Downloading \S+ \([\d.]+ [MG]B\)|Installing collected packages)")
 
 
-def requirements_of(extra: str) -> list[str]:
-    """What an extra adds to the kit for this Python, as `pyproject.toml` declares it."""
+def requirements_of(extra: str, elsewhere: Mapping[str, str] | None = None) -> list[str]:
+    """What an extra adds to the kit, for this Python or for the marker values of another."""
+    markers = dict(elsewhere or {})
     declared = [Requirement(line) for line in metadata.requires(APP_NAME) or []]
     added = [
         each
         for each in declared
         if each.marker
-        and each.marker.evaluate({"extra": extra})
-        and not each.marker.evaluate({"extra": ""})
+        and each.marker.evaluate({**markers, "extra": extra})
+        and not each.marker.evaluate({**markers, "extra": ""})
     ]
     for each in added:
         each.marker = None
@@ -95,7 +97,8 @@ def _pip_install(python: Path, arguments: list[str], extra: str, lock: int, emit
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
-        env={**os.environ, "PYTHONUNBUFFERED": "1"},
+        # pip would take ROS's packages on PYTHONPATH as installed.
+        env={**os.environ, "PYTHONUNBUFFERED": "1", "PYTHONPATH": ""},
         errors="replace",
         # Should we be killed, the next install waits until this pip has ended.
         pass_fds=[lock],

@@ -3,6 +3,7 @@
 python -m scripts.benchmarks.overhead [commands] [setup] [download] [serve] [gateway]
 """
 
+import compileall
 import io
 import os
 import socket
@@ -18,6 +19,7 @@ from contextlib import contextmanager, suppress
 
 import httpx
 
+import jetson_kit
 from jetson_kit.client import known_answer
 from scripts.benchmarks import download, gateway
 from tests.testbed import Dockerd, fake_checkpoint, free_port, images, models
@@ -49,6 +51,8 @@ def commands(kit: Kit) -> list[Row]:
         options = {"env": kit.env, "capture_output": True, "check": True}
         return lambda: 1000 * seconds(lambda: subprocess.run(argv, **options))
 
+    # As an install does.
+    compileall.compile_dir(Path(jetson_kit.__file__).parent, quiet=1)
     names = ("plan", "status", "--help")
     ours = [timed(*kit.command, name) for name in names]
     empty, *taken = medians(21, timed(sys.executable, "-c", EMPTY_TYPER), *ours)
