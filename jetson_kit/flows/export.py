@@ -19,10 +19,12 @@ from jetson_kit.flows.checkpoints import find_checkpoint
 from jetson_kit.flows.plan_document import itemised
 from jetson_kit.host.files import write_atomically
 from jetson_kit.host.home import Home
+from jetson_kit.host.learned import load_learned
 from jetson_kit.host.network import is_loopback
 from jetson_kit.planning.budget import GATEWAY_BYTES
 from jetson_kit.planning.checkpoint import CONFIG_FILES
 from jetson_kit.planning.plan import Choices, Job, Plan
+from jetson_kit.planning.remember import starting_plan
 from jetson_kit.store.library import check_folder
 
 KIT_IMAGE = f"{NAME}:{__version__}"
@@ -45,6 +47,14 @@ class FleetOptions:
     offline: bool = False
     kit_image: str | None = None
     model_dir: Path | None = None
+
+
+def plan_to_export(home: Home, job: Job, emit: Emit) -> Plan:
+    """The plan that worked, whatever holds this machine's memory now: often an earlier export."""
+    learned = load_learned(home, job, emit)
+    if learned is None:
+        return jobs.plan_job(home, job, emit)
+    return starting_plan(job, replace(jobs.memory_now(job), available=learned.available), learned)
 
 
 def warnings_of(plan: Plan) -> list[str]:
@@ -81,7 +91,7 @@ def kubernetes(home: Home, options: FleetOptions, emit: Emit) -> Export:
 def _stack(home: Home, options: FleetOptions, emit: Emit) -> tuple[Stack, Plan, list[str]]:
     job = jobs.make_job(home, options.choices)
     _refuse_unfit(job, options)
-    plan = jobs.plan_job(home, job, emit)
+    plan = plan_to_export(home, job, emit)
     launch = jobs.launch_of(home, plan, engine_port(options.front.port))
     container = jobs.container_of(home, plan, launch)
     assert container is not None

@@ -30,7 +30,7 @@ from jetson_kit.export.systemd import (
 )
 from jetson_kit.export.unit_syntax import environment_file
 from jetson_kit.flows import jobs, webui
-from jetson_kit.flows.export import Export, warnings_of
+from jetson_kit.flows.export import Export, plan_to_export, warnings_of
 from jetson_kit.flows.serve.starting import START_LIMIT_S
 from jetson_kit.flows.setup import provide
 from jetson_kit.flows.watch.settings import read_settings
@@ -66,7 +66,7 @@ class ServiceOptions:
 def export(home: Home, options: ServiceOptions, emit: Emit) -> Export:
     job = jobs.make_job(home, options.choices)
     service = _service(home, job, options)
-    plan = jobs.plan_job(home, job, emit)
+    plan = plan_to_export(home, job, emit)
     warnings = [*warnings_of(plan), *([_AS_ROOT] if service.user == "root" else [])]
     if job.target.assumed and not (options.user and options.program):
         warnings.append(

@@ -1,0 +1,125 @@
+"""What the compose and Kubernetes exports hold, and the step that they run on a board."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+import yaml
+
+from jetson_kit.errors import InputError, UnsupportedError, UsageError
+from jetson_kit.events import ignore
+from jetson_kit.export.stack import Front
+from jetson_kit.flows import export, jobs
+from jetson_kit.host.home import Home
+from jetson_kit.planning.plan import Choices
+from tests.testbed import fake_checkpoint, write_board
+
+NANO = export.FleetOptions(Choices(profile="super-nano"), Front("127.0.0.1", 8000))
+
+
+@pytest.fixture(autouse=True)
+def on_a_pc(tmp_path, monkeypatch):
+    monkeypatch.setenv("JETSON_COSMOS_SYSROOT", str(write_board(tmp_path / "pc", None)))
+
+
+def choosing(**choices):
+    return replace(NANO, choices=replace(NANO.choices, **choices))
+
+
+def documents(render, options):
+    (text,) = render(Home.current(), options, ignore).files.values()
+    return list(yaml.safe_load_all(text))
+
+
+def test_a_pc_exports_for_a_board_without_the_key_or_a_file_written(kit):
+    kit.on_board(None).env["JETSON_COSMOS_API_KEY"] = "open-sesame"
+    done = kit.run("export", "compose", "--profile", "super-nano", "--host", "0.0.0.0", "--replan")
+    services = yaml.safe_load(done.stdout)["services"]
+
+    assert "open-sesame" not in done.stdout + done.stderr
+    assert "has not served" in done.stderr and "--replan has no effect" in done.stderr
+    assert not kit.home.exists()
+    assert services["engine"]["runtime"] == "nvidia"
+    assert services["engine"]["command"][3:5] == ["--host", "127.0.0.1"]
+    assert "0.0.0.0" in services["gateway"]["command"]
+
+
+@pytest.mark.parametrize("downloaded", [True, False])
+def test_a_board_gets_the_files_that_serve_would_mount(tmp_path, downloaded):
+    weights, view, home = fake_checkpoint(tmp_path / "weights"), tmp_path / "view", Home.current()
+    before = {path: path.read_text() for path in weights.glob("*.json")}
+    local = choosing(model=str(weights))
+    config_map = documents(export.kubernetes, local if downloaded else NANO)[0]
+    changes = tmp_path / "changes.json"
+    changes.write_text(config_map["data"]["changes.json"])
+
+    export.prepare(home, weights, view, changes, tmp_path / "key")
+    key = (tmp_path / "key").read_text()
+    (view / "left-over").symlink_to("gone")
+    export.prepare(home, weights, view, changes, tmp_path / "key")
+
+    wanted = jobs.launch_of(home, jobs.plan_job(home, jobs.make_job(home, local.choices))).files
+    assert len(wanted) == 3
+    assert {name: json.loads((view / name).read_text()) for name in wanted} == wanted
+    assert json.loads(changes.read_text())["files"] == (wanted if downloaded else {})
+    assert {path.name for path in view.iterdir()} == {path.name for path in weights.iterdir()}
+    assert {path: path.read_text() for path in before} == before
+    assert (tmp_path / "key").read_text() == key
+
+
+def test_a_board_refuses_a_missing_checkpoint_and_a_newer_export(tmp_path):
+    changes = tmp_path / "changes.json"
+    changes.write_text('{"version": 1}')
+    with pytest.raises(InputError, match="not a whole checkpoint"):
+        export.prepare(Home.current(), tmp_path / "weights", tmp_path / "view", changes, None)
+    changes.write_text('{"version": 2}')
+    with pytest.raises(InputError, match="same version"):
+        export.prepare(Home.current(), tmp_path / "weights", tmp_path / "view", changes, None)
+
+
+def test_the_daemon_set_suits_a_jetson():
+    options = choosing(engine_flags=("--chat-template", "$(HOME) $x"))
+    _, daemon_set, service = documents(export.kubernetes, options)
+    pod = daemon_set["spec"]["template"]["spec"]
+    engine, gateway = pod["containers"]
+
+    assert pod["nodeSelector"] == {
+        "kubernetes.io/arch": "arm64",
+        "jetson-cosmos/profile": "super-nano",
+    }
+    assert (pod["runtimeClassName"], pod["enableServiceLinks"]) == ("nvidia", False)
+    assert daemon_set["spec"]["updateStrategy"]["rollingUpdate"]["maxSurge"] == 0
+    assert engine["resources"]["limits"] == {"nvidia.com/gpu": 1}
+    assert "@sha256:" in engine["image"]
+    assert engine["command"][-1] == "$$(HOME) $$x"
+    # The kubelet's own requests could reach neither the pod's loopback nor /ready.
+    assert "exec" in engine["livenessProbe"] and "exec" in gateway["readinessProbe"]
+    assert "secretKeyRef" in gateway["env"][0]["valueFrom"]
+    assert "hostNetwork" not in pod and "hostPort" not in gateway["ports"][0]
+    assert service["spec"]["internalTrafficPolicy"] == "Local"
+
+
+def test_an_offline_site_pulls_nothing():
+    options = replace(NANO, offline=True, kit_image="kit:1", model_dir=Path("/srv/model"))
+    services = documents(export.compose, options)[0]["services"]
+    assert {each["pull_policy"] for each in services.values()} == {"never"}
+    assert "@" not in services["engine"]["image"]
+    assert services["engine"]["volumes"][0]["source"] == "/srv/model"
+
+
+@pytest.mark.parametrize(
+    ("render", "options", "error", "words"),
+    [
+        (export.compose, choosing(profile="cpu"), UnsupportedError, "export systemd"),
+        (export.kubernetes, choosing(profile="cpu"), UnsupportedError, "local process"),
+        (export.compose, choosing(model="some/model"), UsageError, "sizes are unknown"),
+        (export.compose, replace(NANO, model_dir=Path("models")), UsageError, "--model-dir"),
+        (export.compose, replace(NANO, kit_image="a b"), UsageError, "NAME:TAG"),
+        (export.compose, replace(NANO, front=Front("::1", 80)), UsageError, "port 80"),
+        (export.kubernetes, replace(NANO, front=Front("jetson", 80)), UsageError, "IP address"),
+    ],
+)
+def test_what_could_not_run_is_refused(render, options, error, words):
+    with pytest.raises(error, match=words):
+        render(Home.current(), options, ignore)
