@@ -36,11 +36,6 @@ class ClipShape:
     def fps(self) -> float:
         return 1000 / self.period_ms
 
-    @property
-    def is_resampled_by_engine(self) -> bool:
-        """Whether the processor drops frames, unless it is told `do_sample_frames: false`."""
-        return self.frames > _MIN_VIDEO_FRAMES and self.fps > DEFAULT_FPS
-
 
 def engine_image_size(size: Size, limits: Limits) -> Size:
     """The size to which the processor brings a picture."""

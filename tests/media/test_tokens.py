@@ -44,7 +44,8 @@ def test_a_clip_keeps_to_both_budgets_and_spans_its_time(size, seconds, pixels, 
     assert 4096 <= shape.frames * width * height <= pixels
     assert video_tokens(shape, QWEN) <= tokens
     assert shape.frames / shape.fps == pytest.approx(seconds, abs=shape.frames / 1000)
-    assert not shape.is_resampled_by_engine
+    # Otherwise the processor would drop some of the frames.
+    assert shape.frames <= 4 or shape.fps <= 2
 
 
 def test_no_room_for_a_clip_gives_the_numbers():
