@@ -15,6 +15,7 @@ from jetson_kit.client.endpoint import Endpoint
 from jetson_kit.client.served import Served
 from jetson_kit.errors import EngineError, ServerError, UnsupportedError, UsageError
 from jetson_kit.flows.bench import scenes, subject, summary
+from jetson_kit.flows.bench.chat_server import Streamed
 from jetson_kit.flows.bench.options import Options
 from jetson_kit.flows.bench.records import Machine
 from jetson_kit.flows.bench.session import bench, measure
@@ -87,6 +88,14 @@ def test_a_silent_server_fails_that_request_only(server):
     server.script = {1: {"hang": True}}
     measured = measure(Endpoint(server.url), "text", requests=2, timeout_s=3)
     assert [attempt.failure for attempt in measured.attempts] == ["timeout", None]
+
+
+def test_tokens_without_text_still_take_their_time():
+    streamed = Streamed()
+    for at_s, piece in enumerate(["", "A", " box", "", ""]):
+        streamed.feed({"choices": [{"delta": {"content": piece}}]}, at_s)
+    streamed.feed({"choices": [], "usage": {"prompt_tokens": 9, "completion_tokens": 4}}, 5)
+    assert (streamed.arrivals_s[0], streamed.last_token_s) == (1, 4)
 
 
 def test_the_role_chunk_is_not_the_first_token(server):

@@ -90,7 +90,7 @@ class ChatWorkload:
             prompt_tokens=streamed.prompt_tokens,
             output_tokens=len(arrivals) if counted is None else counted,
             first_token_s=arrivals[0] if arrivals else None,
-            decode_s=arrivals[-1] - arrivals[0] if len(arrivals) > 1 else None,
+            decode_s=streamed.last_token_s - arrivals[0] if len(arrivals) > 1 else None,
             sample=self._server.scrubbed(streamed.text.strip())[:_SAMPLE_CHARACTERS],
         )
         if fault := self._fault(streamed):

@@ -23,6 +23,8 @@ class Streamed:
     """Reasoning and answer alike: both are decoded at the same speed."""
     arrivals_s: list[float] = field(default_factory=list)
     """When each piece of text came, from the dispatch."""
+    last_token_s: float = 0
+    """Later than the last piece where the answer ends in tokens that have no text."""
     finish_reason: str | None = None
     prompt_tokens: int | None = None
     output_tokens: int | None = None
@@ -36,6 +38,7 @@ class Streamed:
             thought = said.get("reasoning") or said.get("reasoning_content") or ""
             piece = thought + (said.get("content") or "")
             self.text += piece
+            self.last_token_s = at_s
             # A reply that was not streamed has no first token.
             if piece and "delta" in choice:
                 self.arrivals_s.append(at_s)
