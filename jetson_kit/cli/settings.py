@@ -53,20 +53,22 @@ def _defaults(command: Any, choices: dict[str, Any], table: dict[str, Any]) -> d
     flags = _flags(command)
     # `--model` means something else to a client, so choices go only where all of them do.
     values = {**choices, **table} if flags.keys() >= set(CHOICES) else table
-    return {flags[key]: _as_typed(value) for key, value in values.items() if key in flags}
+    return {flags[k].name: _as_typed(value, flags[k]) for k, value in values.items() if k in flags}
 
 
-def _flags(command: Any) -> dict[str, str]:
+def _flags(command: Any) -> dict[str, Any]:
     return {
-        flag[2:].replace("-", "_"): parameter.name
+        flag[2:].replace("-", "_"): parameter
         for parameter in command.params
         for flag in parameter.opts
         if flag.startswith("--")
     }
 
 
-def _as_typed(value: Any) -> Any:
-    return [str(each) for each in value] if isinstance(value, list) else str(value)
+def _as_typed(value: Any, flag: Any) -> str | list[str]:
+    if not flag.multiple:
+        return str(value)
+    return [str(each) for each in (value if isinstance(value, list) else [value])]
 
 
 def _spelled_alike(table: Mapping[str, Any]) -> dict[str, Any]:
