@@ -26,6 +26,8 @@ from jetson_kit.host.server_record import current_server
 _CONNECT_TIMEOUT_S = 10.0
 _RETRY_S = 2.0
 _REASON_CHARACTERS = 500
+# vLLM drops a connection just after some refusals, which would reset the next request on it.
+_HEADERS = {"Content-Type": "application/json", "Connection": "close"}
 
 
 class Connection:
@@ -84,7 +86,7 @@ class Connection:
                 method,
                 endpoint.url + path,
                 content=None if body is None else json.dumps(body),
-                headers={"Content-Type": "application/json", **endpoint.headers},
+                headers={**_HEADERS, **endpoint.headers},
             ) as response:
                 if not response.is_success:
                     raise self._failure(response, endpoint)
