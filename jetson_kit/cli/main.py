@@ -30,6 +30,8 @@ COMMANDS = {
     "detect": "Identify this board.",
     "plan": "Show what serve would run, and why.",
     "models": "List and remove models.",
+    "doctor": "Check this machine, and fix it.",
+    "bundle": "Carry everything to a site with no network.",
     "diagnose": "Explain a failure from its log.",
     "gateway": "Run the gateway alone, in front of any engine.",
     "bench": "Measure a server.",

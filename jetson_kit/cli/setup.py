@@ -8,6 +8,7 @@ from jetson_kit.cli.option_groups import with_groups
 from jetson_kit.cli.output import JsonFlag, say, say_json, tell
 from jetson_kit.cli.progress import reporting
 from jetson_kit.cli.prompts import key_prompt, offer_sudoers_rule
+from jetson_kit.flows.doctor.board import setup_warnings
 from jetson_kit.flows.jobs import cautions_of
 from jetson_kit.flows.setup import provide
 from jetson_kit.host.home import Home
@@ -54,6 +55,8 @@ def set_up(home: Home, choices: Choices, *, with_webui: bool, offline: bool = Fa
         plan = provide(
             home, choices, emit, ask=key_prompt(), offline=offline, with_webui=with_webui
         )
+    for warning in setup_warnings(plan.job.target):
+        tell(f"Warning: {warning}")
     if plan.job.target.soc and not plan.job.target.assumed:
         offer_sudoers_rule()
     return plan

@@ -27,7 +27,7 @@ _WIND_DOWN_S = 3
 
 
 @dataclass
-class _Needs:
+class Needs:
     problems: list[KitError] = field(default_factory=list)
     disks: list[checks.DiskNeed] = field(default_factory=list)
     steps: dict[str, Step] = field(default_factory=dict)
@@ -52,7 +52,7 @@ def provide(
     with_webui: bool = False,
 ) -> Plan:
     """Make the model and its engine present, and plan from the real files."""
-    job, needs = make_job(home, choices), _Needs()
+    job, needs = make_job(home, choices), Needs()
     checkpoint = job.checkpoint
     with needs.noting_problems():
         if checkpoint.sized:
@@ -61,15 +61,15 @@ def provide(
         _need_engine(needs, home, job, emit, offline)
     with needs.noting_problems():
         if checkpoint.source and not checkpoint.present:
-            _need_model(needs, home, job, emit, None if needs.problems else ask, offline)
+            need_model(needs, home, job, emit, None if needs.problems else ask, offline)
     checks.raise_all([*needs.problems, *checks.disk_problems(needs.disks)])
     if with_webui:
         needs.steps["the WebUI"] = lambda cancel: _prepare_webui(home, emit)
-    _run_together(needs.steps, emit)
+    run_together(needs.steps, emit)
     return plan_job(home, job if checkpoint.present else make_job(home, choices))
 
 
-def _need_engine(needs: _Needs, home: Home, job: Job, emit: Emit, offline: bool) -> None:
+def _need_engine(needs: Needs, home: Home, job: Job, emit: Emit, offline: bool) -> None:
     if job.image:
         _need_image(needs, job, job.image, emit, offline)
     elif extra := engine_named(job.engine).extra:
@@ -78,7 +78,7 @@ def _need_engine(needs: _Needs, home: Home, job: Job, emit: Emit, offline: bool)
         needs.steps["the engine"] = lambda _: ensure_environment(home, extra, emit, offline=offline)
 
 
-def _need_image(needs: _Needs, job: Job, image: Image, emit: Emit, offline: bool) -> None:
+def _need_image(needs: Needs, job: Job, image: Image, emit: Emit, offline: bool) -> None:
     from jetson_kit.host import docker
 
     client = docker.connect()
@@ -105,8 +105,8 @@ def _need_image(needs: _Needs, job: Job, image: Image, emit: Emit, offline: bool
     needs.steps["the image"] = pull
 
 
-def _need_model(
-    needs: _Needs, home: Home, job: Job, emit: Emit, ask: AskForKey | None, offline: bool
+def need_model(
+    needs: Needs, home: Home, job: Job, emit: Emit, ask: AskForKey | None, offline: bool
 ) -> None:
     from jetson_kit.store.fetch import fetch
 
@@ -137,7 +137,7 @@ def _prepare_webui(home: Home, emit: Emit) -> None:
         emit(Caution(f"{error.message} The server works without it, and webui will try again."))
 
 
-def _run_together(steps: dict[str, Step], emit: Emit) -> None:
+def run_together(steps: dict[str, Step], emit: Emit) -> None:
     """One failure lets the others finish: on a poor network their progress is worth keeping."""
     cancel = threading.Event()
     failures: list[Exception] = []

@@ -28,6 +28,14 @@ _PULL_PAUSES_S = (1, 5, 15)
 _BROKEN_TRANSFER = ("unexpected eof", "connection reset", "timeout", "broken pipe")
 
 
+class NoDockerError(HostError):
+    """Nothing answers at Docker's socket."""
+
+
+class NoDockerAccessError(HostError):
+    """The socket is closed to this user."""
+
+
 def connect() -> docker.DockerClient:
     address = urlsplit(os.environ.get("DOCKER_HOST", ""))
     if address.hostname and address.scheme != "unix" and not is_loopback(address.hostname):
@@ -40,11 +48,11 @@ def connect() -> docker.DockerClient:
         client.api.trust_env = False
     except DOCKER_ERRORS as error:
         if "Permission denied" in str(error):
-            raise HostError(
+            raise NoDockerAccessError(
                 "This user may not use Docker.",
                 next_step="sudo usermod -aG docker $USER, then log out and in again",
             ) from error
-        raise HostError(
+        raise NoDockerError(
             "Docker is not running, or is not installed.",
             next_step="sudo systemctl start docker (to install it: sudo apt install docker.io)",
         ) from error
@@ -105,30 +113,47 @@ def ensure_image(
     """Pull the image unless it is here. With a digest, that content gets the image's tag."""
     if image_id(client, image):
         return
-    cancel = cancel or threading.Event()
     repository, tag = parse_repository_tag(image)
-    for pause_s in (*_PULL_PAUSES_S, None):
-        problem = _pull(client, repository, digest or tag or "latest", emit, cancel)
-        if problem is None:
-            break
-        if pause_s is None or not any(sign in problem.lower() for sign in _BROKEN_TRANSFER):
-            raise _pull_error(image, problem)
-        emit(Caution(f"The pull broke off ({problem}). Trying again."))
-        cancel.wait(pause_s)
+    pull(client, image, digest or tag or "latest", emit, cancel or threading.Event())
     if digest:
         with docker_errors(f"tagging {image}"):
             client.api.tag(f"{repository}@{digest}", repository, tag)
     if not image_id(client, image):
-        raise _pull_error(image, "Docker ended the pull without the image")
+        raise pull_error(image, "Docker ended the pull without the image")
+
+
+def pull(
+    client: docker.DockerClient,
+    image: str,
+    version: str,
+    emit: Emit,
+    cancel: threading.Event,
+    platform: str | None = None,
+) -> None:
+    """Pull a tag or a digest of the image's repository, again if the transfer breaks."""
+    repository = parse_repository_tag(image)[0]
+    for pause_s in (*_PULL_PAUSES_S, None):
+        problem = _pull(client, repository, version, platform, emit, cancel)
+        if problem is None:
+            return
+        if pause_s is None or not any(sign in problem.lower() for sign in _BROKEN_TRANSFER):
+            raise pull_error(image, problem)
+        emit(Caution(f"The pull broke off ({problem}). Trying again."))
+        cancel.wait(pause_s)
 
 
 def _pull(
-    client: docker.DockerClient, repository: str, version: str, emit: Emit, cancel: threading.Event
+    client: docker.DockerClient,
+    repository: str,
+    version: str,
+    platform: str | None,
+    emit: Emit,
+    cancel: threading.Event,
 ) -> str | None:
     """One try. Returns Docker's complaint, which it reports inside the stream."""
     layers: dict[str, tuple[int, int]] = {}
     try:
-        for event in _pull_events(client, repository, version):
+        for event in _pull_events(client, repository, version, platform):
             if cancel.is_set():
                 return "cancelled"
             if "error" in event:
@@ -143,14 +168,18 @@ def _pull(
     return None
 
 
-def _pull_events(client: docker.DockerClient, repository: str, version: str) -> Any:
+def _pull_events(
+    client: docker.DockerClient, repository: str, version: str, platform: str | None
+) -> Any:
     try:
-        return client.api.pull(repository, version, stream=True, decode=True)
+        return client.api.pull(repository, version, stream=True, decode=True, platform=platform)
     except (StoreError, DockerException) as error:
         if isinstance(error, APIError):
             raise
         # A credential helper that is configured but missing must not stop a public pull.
-        return client.api.pull(repository, version, stream=True, decode=True, auth_config={})
+        return client.api.pull(
+            repository, version, stream=True, decode=True, platform=platform, auth_config={}
+        )
 
 
 def _count_layer(layers: dict[str, tuple[int, int]], event: dict[str, Any]) -> bool:
@@ -163,7 +192,7 @@ def _count_layer(layers: dict[str, tuple[int, int]], event: dict[str, Any]) -> b
     return True
 
 
-def _pull_error(image: str, problem: str) -> KitError:
+def pull_error(image: str, problem: str) -> KitError:
     said = problem.lower()
     if "no space left" in said:
         return HostError(

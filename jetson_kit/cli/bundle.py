@@ -1,0 +1,83 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from jetson_kit.cli.app import command_app
+from jetson_kit.cli.choices import choice_flags
+from jetson_kit.cli.option_groups import with_groups
+from jetson_kit.cli.output import JsonFlag, say, say_json
+from jetson_kit.cli.progress import reporting
+from jetson_kit.cli.prompts import key_prompt
+from jetson_kit.host.home import Home
+from jetson_kit.planning.plan import Choices
+from jetson_kit.units import format_size
+
+if TYPE_CHECKING:
+    from jetson_kit.flows.bundle.contents import Contents
+
+app = command_app()
+
+
+@app.callback(no_args_is_help=True, epilog="Example: jetson-cosmos bundle install site.tar")
+def bundle() -> None:
+    """Carry the image, the model, the WebUI and the kit to a site with no network."""
+
+
+@app.command(epilog="Example: jetson-cosmos bundle create site.tar --profile super-nano --l4t 36.5")
+@with_groups(choices=choice_flags)
+def create(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="The file to write.")],
+    choices: Choices,
+    l4t: Annotated[
+        str | None, typer.Option(metavar="RELEASE", help="The board's L4T, such as 36.5.")
+    ] = None,
+    no_packages: Annotated[
+        bool, typer.Option("--no-packages", help="Leave out the kit and the WebUI.")
+    ] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Write a bundle for this board, or for the one that --profile and --l4t name."""
+    from jetson_kit.flows.bundle.create import create_bundle
+    from jetson_kit.flows.bundle.installer import first_steps
+
+    with reporting() as emit:
+        contents = create_bundle(
+            Home.current(), file, choices, l4t, emit, key_prompt(), with_packages=not no_packages
+        )
+    size = file.stat().st_size
+    if as_json:
+        say_json({"file": str(file), "size_bytes": size, **_described(contents)})
+        return
+    say(f"Wrote {file}, {format_size(size)}: {contents.model.name} for {contents.site}.")
+    say(f"  Next, at the site: jetson-cosmos bundle install {file.name}")
+    if contents.extras:
+        say(f"  Without the kit there: {first_steps(file)}")
+
+
+@app.command(epilog="Example: jetson-cosmos bundle install /media/stick/site.tar")
+def install(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="From bundle create.")],
+    as_json: JsonFlag = False,
+) -> None:
+    """Verify a bundle, install it, and make its choices the defaults. It needs no network."""
+    from jetson_kit.flows.bundle.install import install_bundle
+
+    with reporting() as emit:
+        contents = install_bundle(Home.current(), file, emit)
+    if as_json:
+        say_json(_described(contents))
+        return
+    say(f"{contents.model.name} is installed.")
+    page = ", then jetson-cosmos webui --offline" if contents.extras else ""
+    say(f"  Next: jetson-cosmos serve --offline --detach{page}")
+
+
+def _described(contents: "Contents") -> dict[str, Any]:
+    return {
+        "profile": contents.site.profile,
+        "l4t": contents.site.l4t,
+        "model": contents.model.name,
+        "engine": contents.engine,
+        "image": contents.image.tag if contents.image else None,
+    }

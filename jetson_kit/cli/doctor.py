@@ -1,0 +1,127 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer.core import TyperCommand
+
+from jetson_kit.cli.app import command_app
+from jetson_kit.cli.choices import choice_flags
+from jetson_kit.cli.option_groups import with_groups
+from jetson_kit.cli.output import JsonFlag, say, say_json, tell
+from jetson_kit.cli.progress import reporting
+from jetson_kit.cli.prompts import can_ask, confirm
+from jetson_kit.errors import HostError, UsageError
+from jetson_kit.flows.doctor import fixing
+from jetson_kit.host.home import Home
+from jetson_kit.planning.plan import Choices
+
+if TYPE_CHECKING:
+    from jetson_kit.flows.doctor.findings import Change, Finding
+
+app = command_app()
+
+_DEFAULT_REPORT = "jetson-cosmos-report.json"
+
+
+class _Doctor(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        from jetson_kit.cli.main import COMMANDS, load_command
+        from jetson_kit.cli.settings import defaults_for
+
+        # It checks what `serve` would do, so it takes that command's settings.
+        of_serve = defaults_for(load_command("serve"), COMMANDS)
+        ctx.default_map = {**of_serve, **(ctx.default_map or {})}
+        # typer has no flag whose value may be left out.
+        named = [
+            f"--report={_DEFAULT_REPORT}" if word == "--report" and after[:1] == "-" else word
+            for word, after in zip(args, [*args[1:], "-"], strict=False)
+        ]
+        return super().parse_args(ctx, named)
+
+
+@app.command(cls=_Doctor, epilog="Example: jetson-cosmos doctor --fix")
+@with_groups(choices=choice_flags)
+def doctor(
+    choices: Choices,
+    host: Annotated[
+        str, typer.Option(envvar="JETSON_COSMOS_HOST", help="The address that serve will use.")
+    ] = "127.0.0.1",
+    port: Annotated[
+        int, typer.Option(min=1, max=65535, envvar="JETSON_COSMOS_PORT", help="The API's port.")
+    ] = 8000,
+    webui_port: Annotated[int, typer.Option(min=1, max=65535, help="The page's port.")] = 8090,
+    fix: Annotated[
+        bool, typer.Option("--fix", help="Show each change, and ask before making it.")
+    ] = False,
+    yes: Annotated[
+        bool, typer.Option("--yes", help="With --fix: agree to those that interrupt nobody.")
+    ] = False,
+    report: Annotated[
+        Path | None,
+        typer.Option(metavar="[FILE]", help=f"Write a bug report, by default {_DEFAULT_REPORT}."),
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Check this machine, and give the fix for each finding.
+
+    The exit code is 4 if something would stop serve.
+    """
+    from jetson_kit.flows.doctor.examine import Examination, Ports, examine
+    from jetson_kit.flows.doctor.report import check_destination, write_report
+
+    if yes and not fix:
+        raise UsageError("--yes goes with --fix.", next_step="jetson-cosmos doctor --fix --yes")
+    if fix:
+        fixing.refuse_a_copy()
+    if report:
+        check_destination(report)
+    home = Home.current()
+
+    def look() -> Examination:
+        with reporting() as emit:
+            found = examine(home, choices, Ports(host, port, webui_port), emit)
+        if not as_json:
+            _show(found.findings)
+        return found
+
+    found = look()
+    changes = fixing.changes_for(found.findings)
+    if fix and not changes:
+        tell("There is nothing here that --fix can change.")
+    elif fix and sum(_offer(change, yes) for change in changes):
+        tell("\nChecking again.")
+        found = look()
+    if report:
+        write_report(home, found, report)
+        tell(f"Wrote {report}, without keys, names or addresses. Read it before you send it.")
+    if as_json:
+        say_json({"ok": not found.problems, "findings": [f.as_json() for f in found.findings]})
+    if found.problems:
+        checks = ", ".join(dict.fromkeys(each.check for each in found.problems))
+        raise HostError(f"serve cannot start until this is fixed: {checks}.")
+
+
+def _show(findings: "list[Finding]") -> None:
+    for finding in findings:
+        status = "ok" if finding.status == "ok" else finding.status.upper()
+        say(f"{status:<8} {finding.check:<11} {finding.summary}")
+        for line in (*finding.evidence, *([f"Fix: {finding.fix}"] if finding.fix else [])):
+            say(f"{'':<23}{line}")
+
+
+def _offer(change: "Change", agreed: bool) -> bool:
+    """Returns whether the change was made."""
+    tell(f"\n{change.purpose}: {change.typed}\n  To undo: {change.undo}")
+    if change.interrupts:
+        tell(f"  {change.interrupts}")
+    if not ((agreed and not change.interrupts) or confirm("  Do it?")):
+        needs = "an answer at a terminal" if change.interrupts else "a terminal, or --yes"
+        tell("  Skipped." if can_ask() else f"  Skipped: it needs {needs}.")
+        return False
+    try:
+        fixing.make(change)
+    except HostError as error:
+        tell(f"  {error}")
+        return False
+    tell(f"  Done. Now {change.then}." if change.then else "  Done.")
+    return True

@@ -1,0 +1,1 @@
+"""`bundle`: everything that a site with no network needs, in one file."""

@@ -1,0 +1,1 @@
+"""`doctor`: what is wrong with this machine, and how to put it right."""

@@ -1,0 +1,64 @@
+"""The checkpoint's integrity, and the keys."""
+
+import shlex
+from contextlib import suppress
+
+from jetson_kit.errors import KitError
+from jetson_kit.events import Emit
+from jetson_kit.flows.doctor.findings import Change, Finding, from_error
+from jetson_kit.host import keys
+from jetson_kit.host.home import Home
+from jetson_kit.planning.checkpoint import Checkpoint
+from jetson_kit.store import library, ngc_key
+from jetson_kit.store.manifest import MANIFEST_NAME
+from jetson_kit.webui.record import password_file
+
+_AGAIN = "jetson-cosmos setup, or jetson-cosmos bundle install FILE"
+
+
+def check_checkpoint(checkpoint: Checkpoint, emit: Emit) -> Finding:
+    name, folder = checkpoint.name, checkpoint.folder
+    if not checkpoint.present:
+        state = "has lost a file" if folder.exists() else "is not downloaded"
+        return Finding("checkpoint", "warning", f"{name} {state}.", advice=_AGAIN)
+    if problems := library.verify(folder, emit):
+        advice = "copy those files again, or install their bundle again"
+        if checkpoint.source:
+            advice = f"jetson-cosmos models remove {shlex.quote(checkpoint.source.ref)} && {_AGAIN}"
+        return Finding("checkpoint", "problem", f"{name} is damaged.", tuple(problems), advice)
+    if (folder / MANIFEST_NAME).exists():
+        return Finding("checkpoint", "ok", f"Every file of {name} matches its checksum.")
+    return Finding("checkpoint", "ok", f"{name} has a whole structure, but no checksums.")
+
+
+def check_keys(home: Home, checkpoint: Checkpoint | None) -> list[Finding]:
+    findings = [_ngc_key(home, checkpoint)]
+    try:
+        keys.given_key() or keys.stored_key(home)
+    except KitError as error:
+        findings.append(from_error("keys", error))
+    for path in (ngc_key.credentials_file(home), keys.key_file(home), password_file(home)):
+        with suppress(FileNotFoundError):
+            if (mode := path.stat().st_mode & 0o777) & 0o077:
+                hide = Change(
+                    f"Keep {path.name} to yourself",
+                    (("chmod", "600", str(path)),),
+                    undo=f"chmod {mode:o} {shlex.quote(str(path))}",
+                    as_root=False,
+                )
+                summary = f"{path} is open to other users."
+                findings.append(Finding("keys", "warning", summary, changes=(hide,)))
+    return findings
+
+
+def _ngc_key(home: Home, checkpoint: Checkpoint | None) -> Finding:
+    source = checkpoint.source if checkpoint and not checkpoint.present else None
+    if source is None or source.kind != "ngc":
+        return Finding("keys", "ok", "No NGC key is needed.")
+    from jetson_kit.store.ngc import _usable
+
+    try:
+        credentials = _usable(source.ref, ngc_key.find_credentials(home))
+    except KitError as error:
+        return from_error("keys", error)
+    return Finding("keys", "ok", f"There is an NGC key in {credentials.origin}; setup tries it.")

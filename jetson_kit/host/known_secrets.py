@@ -1,0 +1,30 @@
+"""Every secret that the kit knows of, so that what leaves this machine can be kept free of them."""
+
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from jetson_kit.errors import KitError
+from jetson_kit.host.home import Home
+from jetson_kit.host.keys import key_file
+from jetson_kit.store import ngc_key
+
+SECRET_NAME = re.compile(r"(?:^|_)(?:API_?KEY|TOKEN|SECRET|PASSWORD)(?:_KEY)?$", re.IGNORECASE)
+SECRET_SHAPE = re.compile(r"nvapi-[\w-]{8,}|hf_[A-Za-z0-9]{30,}")
+_SHORTEST = 4
+
+
+def known_secrets(home: Home) -> set[str]:
+    found = {value for name, value in os.environ.items() if SECRET_NAME.search(name)}
+    hub_home = Path(os.environ.get("HF_HOME") or "~/.cache/huggingface").expanduser()
+    for path in (key_file(home), home.config / "webui_password", hub_home / "token"):
+        with suppress(OSError):
+            found.add(path.read_text(encoding="utf-8-sig", errors="replace"))
+    with suppress(OSError):
+        stored = ngc_key.credentials_file(home).read_text(errors="replace")
+        found.update(re.findall(r'"key":\s*"([^"]+)"', stored))
+    with suppress(KitError, OSError):
+        if credentials := ngc_key.find_credentials(home):
+            found.add(credentials.key)
+    return {each.strip() for each in found if len(each.strip()) >= _SHORTEST}

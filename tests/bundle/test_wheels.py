@@ -1,0 +1,66 @@
+import os
+import subprocess
+import sys
+import zipfile
+
+import pytest
+
+from jetson_kit.events import ignore
+from jetson_kit.host.home import Home
+from jetson_kit.host.own_wheel import write_own_wheel
+from jetson_kit.host.wheels import Platform, fetch_wheels, requirements_for
+
+JETPACK_6, JETPACK_7 = Platform("aarch64", "3.10", 35), Platform("aarch64", "3.12", 39)
+
+
+def write_wheel(folder, name, tag="py3-none-any", requires=()):
+    with zipfile.ZipFile(folder / f"{name}-1-{tag}.whl", "w") as wheel:
+        lines = ["Metadata-Version: 2.1", f"Name: {name}", "Version: 1"]
+        lines += [f"Requires-Dist: {each}" for each in requires]
+        wheel.writestr(f"{name}-1.dist-info/METADATA", "\n".join(lines))
+        wheel.writestr(f"{name}-1.dist-info/WHEEL", f"Wheel-Version: 1.0\nTag: {tag}")
+
+
+def test_the_webuis_pin_follows_the_boards_python():
+    assert "cryptography<51" in requirements_for(JETPACK_6, "webui")
+    assert "cryptography<51" not in requirements_for(JETPACK_7, "webui")
+
+
+@pytest.mark.stack
+def test_markers_of_dependencies_are_judged_for_the_board(tmp_path, monkeypatch):
+    index = tmp_path / "index"
+    index.mkdir()
+    markers = {
+        "old": "python_version < '3.11'",
+        "new": "python_version >= '3.11'",
+        "intel": "platform_machine == 'x86_64'",
+    }
+    for name in markers:
+        write_wheel(index, name)
+    for tag in ("cp310-cp310-manylinux2014_aarch64", "cp310-abi3-manylinux2014_x86_64"):
+        write_wheel(index, "app", tag, [f"{name}; {marker}" for name, marker in markers.items()])
+    for name, value in {"CONFIG_FILE": os.devnull, "NO_INDEX": "1", "FIND_LINKS": index}.items():
+        monkeypatch.setenv(f"PIP_{name}", str(value))
+    fetch_wheels(Home.current(), ["app"], JETPACK_6, tmp_path / "out", "Packages", ignore)
+    assert sorted(os.listdir(tmp_path / "out")) == [
+        "app-1-cp310-cp310-manylinux2014_aarch64.whl",
+        "old-1-py3-none-any.whl",
+    ]
+
+
+def test_the_kits_wheel_can_make_itself_again(tmp_path):
+    first = write_own_wheel(tmp_path)
+    with zipfile.ZipFile(first) as wheel:
+        assert {"jetson_kit/profiles/boards.toml", "jetson_kit/flows/bundle/install.sh"} <= set(
+            wheel.namelist()
+        )
+        wheel.extractall(tmp_path / "site")
+    again = (
+        "import pathlib, jetson_kit.host.own_wheel as own;"
+        "print(own.__file__, own.write_own_wheel(pathlib.Path('..')))"
+    )
+    names = zipfile.ZipFile(first).namelist()
+    first.unlink()
+    said = subprocess.check_output([sys.executable, "-c", again], cwd=tmp_path / "site", text=True)
+    assert said.startswith(str(tmp_path / "site"))
+    assert sorted(zipfile.ZipFile(first).namelist()) == sorted(names)
