@@ -55,6 +55,10 @@ def broken_references(catalog: Catalog) -> list[str]:
     machines = dict.fromkeys([*catalog.socs, "gpu", "cpu"])
     for name, image in catalog.images.items():
         references += [(f"images.{name}.runs_on", each, machines) for each in image.runs_on]
+    for name, model in catalog.models.items():
+        references.append((f"models.{name}.gguf", model.gguf, catalog.models))
+    for name, path in catalog.paths.items():
+        references += [(f"paths.{name}.models", each, catalog.models) for each in path.models]
     return [
         f"{where}: {target!r} is not one of {', '.join(known)}"
         for where, target, known in references

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
 
 from jetson_kit.catalog.source import Source
 
@@ -10,6 +10,9 @@ Count = Annotated[int, Field(gt=0)]
 Amount = Annotated[int, Field(ge=0)]
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]*$")]
 Release = Annotated[str, Field(pattern=r"^\d+(\.\d+){0,2}$")]
+Kind = Literal["standard", "cosmos3", "cosmos3-edge", "gguf"]
+"""What an engine must know to load a checkpoint."""
+Level = Literal["ran", "parser", "docs"]
 
 
 class Table(BaseModel):
@@ -63,6 +66,8 @@ class Profile(Table):
 
 class Image(Table):
     engine: str = "vllm"
+    floating: bool = False
+    """Its tag moves, so the digest of the first pull is recorded and kept to."""
     tag: str
     digest: Annotated[str, Field(pattern=r"^sha256:[0-9a-f]{64}$")] | None = None
     runs_on: tuple[str, ...]
@@ -70,15 +75,19 @@ class Image(Table):
     min_l4t: Release = "0"
     below_l4t: Release = "999"
     disk_gb: Count
+    kinds: tuple[Kind, ...] = ("standard", "gguf")
+    program: tuple[str, ...] = ()
+    """How its server is called, where that is not the engine's usual name on the PATH."""
+    needs_ngc_key: bool = False
     verified: bool = False
     """Whether somebody has reported it serving the model on such a board."""
     source: str = ""
 
     @field_validator("tag")
     @classmethod
-    def _is_pinned(cls, tag: str) -> str:
+    def _is_pinned(cls, tag: str, info: ValidationInfo) -> str:
         version = tag.rpartition("/")[2].partition(":")[2]
-        if not version or version.startswith("latest"):
+        if not version or (version.startswith("latest") and not info.data.get("floating")):
             raise ValueError("name a fixed tag, never latest")
         return tag
 
@@ -87,6 +96,7 @@ class Shape(Table):
     """What memory and token counts depend on. A downloaded checkpoint's own files replace it."""
 
     family: Literal["qwen3_vl", "tiled", "unknown"]
+    kind: Kind = "standard"
     layers: Count
     kv_heads: Count
     head_dim: Count
@@ -116,12 +126,39 @@ class Model(Table):
     files: tuple[str, ...] = ()
     weights_bytes: Count
     shape: Shape
+    min_memory_gib: float = 0
+    gguf: str | None = None
+    """The model that is its conversion for llama.cpp."""
     caution: str | None = None
     source: str = ""
 
     @property
     def published(self) -> Source:
         return Source(self.origin, self.ref, self.files)
+
+
+class Reach(Table):
+    """Where an engine can run at all. One without an entry runs wherever it has an image."""
+
+    runs_on: dict[str, Release]
+    """SoCs with their first L4T release, and `gpu` or `cpu` with 0."""
+    why: str
+    own_image_helps: bool = False
+
+
+class ServingPath(Table):
+    """An engine that serves some models, and how far that was verified."""
+
+    engine: str
+    task: Literal["reason"] = "reason"
+    models: tuple[str, ...]
+    kinds: tuple[Kind, ...] = ()
+    """Checkpoints that no path names take it too, if they are of these kinds."""
+    fallback: bool = False
+    """The kit may pick it where the profile's own engine cannot serve the model."""
+    min_memory_gib: float = 0
+    level: Level
+    evidence: str
 
 
 class Catalog(Table):
@@ -132,3 +169,5 @@ class Catalog(Table):
     profiles: dict[Name, Profile] = {}
     images: dict[Name, Image] = {}
     models: dict[Name, Model] = {}
+    engines: dict[Name, Reach] = {}
+    paths: dict[Name, ServingPath] = {}

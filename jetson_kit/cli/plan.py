@@ -25,7 +25,7 @@ def plan(choices: Choices, as_json: JsonFlag = False) -> None:
     with reporting() as emit:
         chosen = jobs.plan_job(home, jobs.make_job(home, choices), emit)
     document, launch = plan_document(home, chosen), jobs.launch_of(home, chosen)
-    container = jobs.container_of(home, chosen, launch)
+    container = jobs.container_here(home, chosen, launch)
     if container and chosen.job.checkpoint.present:
         # So that the printed command runs as it stands.
         with suppress(OSError):
@@ -52,12 +52,13 @@ def _describe(document: dict[str, Any]) -> None:
         "Pictures": f"{document['max_images']} of up to {document['max_image_pixels']} pixels",
         "Video": f"up to {video} pixels a clip" if video else "off",
         "Utilization": share,
+        "GPUs": document["gpus"] if document["gpus"] > 1 else None,
     }
     say_rows((name, value) for name, value in rows.items() if value)
     say("\nWhy")
     for reason in document["reasons"]:
         say(f"  {reason}")
-    say("\nMemory, estimated")
+    say("\nMemory, estimated" + (", on each GPU" if document["gpus"] > 1 else ""))
     labels = {
         "weights": "Weights",
         "runtime": "Runtime",

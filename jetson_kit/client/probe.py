@@ -31,9 +31,16 @@ class Probe:
         return self._get(self._launch.health_path) is not None
 
     def max_model_len(self) -> int | None:
+        listed = self._listed("max_model_len")
+        return listed if isinstance(listed, int) else None
+
+    def model_name(self) -> str:
+        return self._launch.model_name or str(self._listed("id") or "")
+
+    def _listed(self, key: str) -> object:
         response = self._get("/v1/models")
         try:
-            return int(response.json()["data"][0]["max_model_len"]) if response else None
+            return response.json()["data"][0][key] if response else None
         except (ValueError, LookupError, TypeError):
             return None
 
@@ -54,7 +61,7 @@ class Probe:
         try:
             response = self._http.post(
                 "/v1/chat/completions",
-                json={"model": self._launch.model_name, **body},
+                json={"model": self.model_name(), **body},
                 timeout=httpx.Timeout(None, connect=_QUICK_S),
             )
             if response.is_error:

@@ -1,6 +1,7 @@
 """The plan's flags, and the user's after `--`, which win."""
 
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 
 from jetson_kit.errors import UsageError
 
@@ -50,10 +51,22 @@ def without(flags: Sequence[str], name: str) -> tuple[str, ...]:
 
 def merged(planned: Mapping[str, object], own: Sequence[str]) -> tuple[str, ...]:
     """In `planned`, True is a bare flag, and None or False is no flag."""
-    overridden = {name.removeprefix("no-").partition(".")[0] for name in given(own)}
+    overridden = {_plain(name) for name in given(own)}
     words: list[str] = []
     for name, value in planned.items():
-        if value is None or value is False or name.removeprefix("no-") in overridden:
+        if value is None or value is False or _plain(name) in overridden:
             continue
         words += [f"--{name}"] if value is True else [f"--{name}", str(value)]
     return (*words, *own)
+
+
+def number(flags: Sequence[str], *spellings: str) -> int | None:
+    """A positive whole number that the user gave. The engine itself reports any other value."""
+    words = [part for word in flags for part in word.split("=", 1)]
+    names = {spelling.replace("_", "-") for spelling in spellings}
+    values = [value for name, value in pairwise(words) if name.replace("_", "-") in names]
+    return (int(values[-1]) or None) if values and values[-1].isdecimal() else None
+
+
+def _plain(name: str) -> str:
+    return name.replace("_", "-").removeprefix("no-").partition(".")[0]

@@ -1,10 +1,10 @@
-"""`transformers serve` as a local process: the embedded engine."""
+"""`transformers serve`: a local process, or the user's image where pip has no PyTorch for it."""
 
 import math
 from dataclasses import replace
 
 from jetson_kit.engines import flags
-from jetson_kit.engines.launch import QUIET_ENV, Engine, Launch, Place
+from jetson_kit.engines.launch import QUIET_ENV, Engine, Launch, Place, program_of
 from jetson_kit.engines.model_files import capped_processors
 from jetson_kit.planning.checkpoint import Checkpoint
 from jetson_kit.planning.plan import Estimate, Plan
@@ -16,25 +16,31 @@ _PROCESS_BYTES = GIB
 _VISION_BYTES_PER_TOKEN = 178 * KIB
 
 
-def estimate(checkpoint: Checkpoint, sizes: Sizes) -> Estimate:
+def estimate(checkpoint: Checkpoint, sizes: Sizes, widening: int = 1) -> Estimate:
     shape = checkpoint.shape
-    # It runs in float32, which is quick on every processor: twice the checkpoint's 16 bits.
     return Estimate(
-        weights=2 * checkpoint.weights_bytes,
+        weights=widening * checkpoint.weights_bytes,
         runtime=_RUNTIME_BYTES,
-        vision=2 * _VISION_BYTES_PER_TOKEN * image_tokens(shape, sizes.max_image_pixels),
-        kv_cache=2 * sizes.kv_tokens * shape.kv_bytes_per_token,
+        vision=widening * _VISION_BYTES_PER_TOKEN * image_tokens(shape, sizes.max_image_pixels),
+        # It answers one request at a time.
+        kv_cache=widening * sizes.max_model_len * shape.kv_bytes_per_token,
         processes=_PROCESS_BYTES,
         least_processes=_PROCESS_BYTES // 2,
     )
 
 
+def cpu_estimate(checkpoint: Checkpoint, sizes: Sizes) -> Estimate:
+    """In float32, which is quick on every processor: twice the checkpoint's 16 bits."""
+    return estimate(checkpoint, sizes, widening=2)
+
+
 def launch(plan: Plan, place: Place) -> Launch:
     job = plan.job
+    gpu = job.target.profile.hardware != "cpu"
     tiles = max(1, math.isqrt(plan.sizes.max_image_pixels) // job.checkpoint.shape.tile_edge)
-    planned = {"device": "cpu", "dtype": "float32"}
+    planned = {"device": "auto" if gpu else "cpu", "dtype": "bfloat16" if gpu else "float32"}
     return Launch(
-        program=("transformers", "serve", place.model_path),
+        program=(*program_of(plan, "transformers"), "serve", place.model_path),
         flags=flags.merged(planned, job.choices.engine_flags),
         place=place,
         model_name=place.model_path,
@@ -42,7 +48,21 @@ def launch(plan: Plan, place: Place) -> Launch:
         # Threads that spin while they wait make it crawl beside a browser.
         env={**QUIET_ENV, "OMP_WAIT_POLICY": "PASSIVE"},
         files=capped_processors(job.checkpoint, plan.limits, tiles),
+        gpu=gpu,
+        thinks=job.checkpoint.thinks,
     )
 
 
-ENGINE = Engine("transformers", estimate, launch, extra="embedded")
+def caution(plan: Plan) -> str | None:
+    job = plan.job
+    if job.target.profile.hardware == "cpu" or "device" in flags.given(job.choices.engine_flags):
+        return None
+    return (
+        "If PyTorch cannot use this GPU, Transformers runs on the processor, slowly. "
+        "Add -- --device cuda:0 to make that a failure."
+    )
+
+
+ENGINE = Engine(
+    "transformers", estimate, launch, extra="embedded", cpu_estimate=cpu_estimate, caution=caution
+)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from jetson_kit.engines import flags
-from jetson_kit.engines.launch import QUIET_ENV, Engine, Launch, Place
+from jetson_kit.engines.launch import QUIET_ENV, Engine, Launch, Place, program_of
 from jetson_kit.engines.model_files import capped_processors, without_fp8_kv
 from jetson_kit.planning.checkpoint import Checkpoint
 from jetson_kit.planning.limits import Limits
@@ -23,6 +23,7 @@ _FITTED_VISION_WIDTH = 1024
 # The API server and the engine core, outside the budget: two field runs' peaks.
 _PROCESS_BYTES = int(2.1 * GIB)
 _LEAST_PROCESS_BYTES = int(1.2 * GIB)
+_GPU_FLAGS = ("--tensor-parallel-size", "-tp")
 
 
 def estimate(checkpoint: Checkpoint, sizes: Sizes) -> Estimate:
@@ -66,13 +67,15 @@ def launch(plan: Plan, place: Place) -> Launch:
         "media-io-kwargs": _compact({"video": {"num_frames": -1}}) if media["video"] else None,
         # The default is 4 GiB of host memory, which a camera stream fills.
         "mm-processor-cache-gb": 0,
+        **_for_cosmos3_and_several_gpus(plan),
     }
+    is_cosmos3 = job.checkpoint.shape.kind != "standard"
     tiles = tiles_per_side(job.checkpoint.shape, sizes.max_image_pixels)
     files = capped_processors(job.checkpoint, plan.limits, tiles)
     if soc and not soc.fp8_kv_works:
         files |= without_fp8_kv(job.checkpoint)
     return Launch(
-        program=("vllm", "serve", place.model_path),
+        program=(*program_of(plan, "vllm"), "serve", place.model_path),
         flags=flags.merged(planned, job.choices.engine_flags),
         place=place,
         model_name=(own.get("served-model-name") or [place.model_path])[0],
@@ -83,13 +86,27 @@ def launch(plan: Plan, place: Place) -> Launch:
             "VLLM_HOST_IP": "127.0.0.1",
             "GLOO_SOCKET_IFNAME": "lo",
             **(soc.env if soc else {}),
+            # JetPack 7 lacks the headers with which FlashInfer would compile its sampler.
+            **({"VLLM_USE_FLASHINFER_SAMPLER": "0"} if soc and is_cosmos3 else {}),
         },
         files=files,
         gpu=job.target.profile.hardware != "cpu",
         volumes={"jetson-cosmos-cache": "/root/.cache"},
         key_variable="VLLM_API_KEY",
         progress_metrics=("vllm:prompt_tokens_total", "vllm:generation_tokens_total"),
+        thinks=job.checkpoint.thinks,
     )
+
+
+def _for_cosmos3_and_several_gpus(plan: Plan) -> dict[str, object]:
+    job, source = plan.job, plan.job.checkpoint.source
+    user_splits = flags.number(job.choices.engine_flags, *_GPU_FLAGS)
+    return {
+        "tensor-parallel-size": job.gpus if job.gpus > 1 and not user_splits else None,
+        "mm-encoder-tp-mode": "data" if job.gpus > 1 else None,
+        # As in NVIDIA's recipe, but never for a checkpoint that is not NVIDIA's own.
+        "trust-remote-code": bool(source and source.ref == "nvidia/Cosmos3-Edge"),
+    }
 
 
 def read_flags(choices: Choices) -> Choices:
@@ -127,4 +144,6 @@ def _compact(value: object) -> str:
     return json.dumps(value, separators=(",", ":"))
 
 
-ENGINE = Engine("vllm", estimate, launch, has_utilization=True, read_flags=read_flags)
+ENGINE = Engine(
+    "vllm", estimate, launch, has_utilization=True, read_flags=read_flags, gpu_flags=_GPU_FLAGS
+)

@@ -43,12 +43,20 @@ class Container:
 
 def docker_run(container: Container) -> list[list[str]]:
     """The equivalent command, as groups of words that belong on a line together."""
-    entrypoint, *arguments = container.launch.command
+    launch = container.launch
+    network = ["--network", "host"]
+    if launch.inner_port:
+        network = ["-p", f"{launch.place.host}:{launch.place.port}:{launch.inner_port}"]
     runtime = ["--runtime", container.runtime] if container.runtime else []
-    groups = [["docker", "run", "--rm", *runtime, "--network", "host", "--ipc", "host"]]
+    groups = [["docker", "run", "--rm", *runtime, *network, "--ipc", "host"]]
+    groups += [["--ulimit", f"{name}={limit}"] for name, limit in launch.ulimits.items()]
+    groups += [["-e", launch.ngc_key_variable]] if launch.ngc_key_variable else []
     groups += [["-e", f"{name}={value}"] for name, value in container.env.items()]
     groups += [_mount_words(mount) for mount in container.mounts]
     groups += [["-v", f"{name}:{path}"] for name, path in container.launch.volumes.items()]
+    if not launch.command:
+        return [*groups, [container.pinned_image]]
+    entrypoint, *arguments = launch.command
     # Images differ in their entrypoints, and naming ours suits them all.
     groups += [["--entrypoint", entrypoint, container.pinned_image]]
     return groups + flag_groups(arguments)

@@ -11,7 +11,15 @@ from jetson_kit.catalog.schema import Catalog, Model
 from jetson_kit.catalog.source import Source
 from jetson_kit.errors import InputError, UsageError
 from jetson_kit.host.home import Home
-from jetson_kit.planning.checkpoint import CONFIG, CONFIG_FILES, Checkpoint, Configs, shape_of
+from jetson_kit.planning.checkpoint import (
+    CONFIG,
+    CONFIG_FILES,
+    Checkpoint,
+    Configs,
+    loaded_bytes,
+    shape_of,
+)
+from jetson_kit.planning.gguf import gguf_shape, model_and_projector
 from jetson_kit.store import library
 from jetson_kit.tomlfile import did_you_mean
 
@@ -21,6 +29,7 @@ if TYPE_CHECKING:
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 _NGC_REF = re.compile(r"\w[\w.-]*(/\w[\w.-]*){1,2}:\w[\w.-]*", re.ASCII)
 _WEIGHT_SUFFIXES = (".safetensors", ".bin", ".gguf")
+_COSMOS3_FOLDERS = ("transformer", "vision_encoder")
 _STAND_IN_SHAPE = "cosmos-reason2-2b"
 
 
@@ -52,26 +61,37 @@ def find_checkpoint(home: Home, catalog: Catalog, typed: str) -> Checkpoint:
     if stored := library.find(home, source):
         found = _from_folder(name, stored)
         return replace(found, source=source, caution=model.caution if model else None)
-    listed = model or catalog.models[_STAND_IN_SHAPE]
+    if model:
+        return listed_checkpoint(home, name, model)
+    like, folder = catalog.models[_STAND_IN_SHAPE], library.folder_for(home, source)
     unknown = f"{typed} is not downloaded, so this plan has the sizes of {_STAND_IN_SHAPE}."
     return Checkpoint(
+        name, like.shape, like.weights_bytes, folder, source, caution=unknown, sized=False
+    )
+
+
+def listed_checkpoint(home: Home, name: str, model: Model) -> Checkpoint:
+    """As the catalog describes it, without a look at its files."""
+    return Checkpoint(
         name,
-        listed.shape,
-        listed.weights_bytes,
-        library.folder_for(home, source),
-        source,
-        caution=model.caution if model else unknown,
-        sized=model is not None,
+        model.shape,
+        model.weights_bytes,
+        library.folder_for(home, model.published),
+        model.published,
+        caution=model.caution,
+        gguf_files=model_and_projector(model.files, name) if model.shape.kind == "gguf" else (),
     )
 
 
 def sized_from(remote: "Remote", checkpoint: Checkpoint) -> Checkpoint:
     """The real sizes of a checkpoint that we do not list, from its source."""
     configs = _configs({CONFIG: lambda: remote.read(CONFIG)}, checkpoint.identity)
+    shape = shape_of(configs[CONFIG], checkpoint.identity)
+    file_bytes = _weights({file.path: file.size for file in remote.files})
     return replace(
         checkpoint,
-        shape=shape_of(configs[CONFIG], checkpoint.identity),
-        weights_bytes=_weights({file.path: file.size for file in remote.files}),
+        shape=shape,
+        weights_bytes=loaded_bytes(configs[CONFIG], shape, file_bytes),
         caution=None,
         sized=True,
     )
@@ -79,16 +99,23 @@ def sized_from(remote: "Remote", checkpoint: Checkpoint) -> Checkpoint:
 
 def _from_folder(name: str, folder: Path) -> Checkpoint:
     files = {path.name: path for path in folder.iterdir() if path.is_file()}
+    if {path.suffix for path in files.values()} & {".gguf", ".safetensors"} == {".gguf"}:
+        return _from_gguf(name, folder, files)
     readers = {each: files[each].read_bytes for each in CONFIG_FILES if each in files}
     configs = _configs(readers, str(folder))
-    return Checkpoint(
-        name,
-        shape_of(configs.get(CONFIG, {}), str(folder)),
-        _weights({each: path.stat().st_size for each, path in files.items()}),
-        folder,
-        present=True,
-        configs=configs,
-    )
+    shape = shape_of(configs.get(CONFIG, {}), str(folder))
+    inner = [path for each in _COSMOS3_FOLDERS for path in folder.glob(f"{each}/*.safetensors")]
+    file_bytes = _weights({str(path): path.stat().st_size for path in (*files.values(), *inner)})
+    weights = loaded_bytes(configs[CONFIG], shape, file_bytes)
+    return Checkpoint(name, shape, weights, folder, present=True, configs=configs)
+
+
+def _from_gguf(name: str, folder: Path, files: dict[str, Path]) -> Checkpoint:
+    pair = model_and_projector(files, str(folder))
+    with files[pair[0]].open("rb") as model, files[pair[1]].open("rb") as projector:
+        shape = gguf_shape(model, projector, str(folder))
+    weights = sum(path.stat().st_size for path in files.values() if path.suffix == ".gguf")
+    return Checkpoint(name, shape, weights, folder, present=True, gguf_files=pair)
 
 
 def _configs(readers: dict[str, Callable[[], bytes]], origin: str) -> Configs:

@@ -3,21 +3,24 @@
 import re
 from dataclasses import replace
 
-from jetson_kit.catalog.load import load_catalog
+from jetson_kit.catalog.load import load_catalog, lookup
 from jetson_kit.catalog.schema import Catalog, Image
 from jetson_kit.engines import flags
 from jetson_kit.engines.launch import DEFAULT_PORT, Engine, Launch, Place
-from jetson_kit.engines.registry import engine_named
+from jetson_kit.engines.registry import MODULES, engine_named
 from jetson_kit.errors import NotEnoughMemoryError, UnsupportedError, UsageError
 from jetson_kit.events import Emit, ignore
 from jetson_kit.export.container import Container
-from jetson_kit.flows.checkpoints import find_checkpoint
+from jetson_kit.flows.checkpoints import find_checkpoint, published_as
 from jetson_kit.host import overlay
+from jetson_kit.host.digests import recorded_digest
 from jetson_kit.host.facts import read_facts
 from jetson_kit.host.home import Home
 from jetson_kit.host.learned import load_learned
 from jetson_kit.host.server_record import current_server
+from jetson_kit.planning.checkpoint import Checkpoint
 from jetson_kit.planning.detect import Memory, release
+from jetson_kit.planning.paths import Traits, choose_route, gpus_for
 from jetson_kit.planning.plan import Choices, Job, Plan
 from jetson_kit.planning.remember import starting_plan
 from jetson_kit.planning.target import Target, choose_target, pool_of
@@ -32,34 +35,49 @@ def catalog_of(home: Home) -> Catalog:
 
 def make_job(home: Home, choices: Choices) -> Job:
     catalog = catalog_of(home)
-    target = choose_target(read_facts(), catalog, choices.profile)
-    engine = _engine(choices, target)
+    return job_on(home, catalog, choose_target(read_facts(), catalog, choices.profile), choices)
+
+
+def job_on(home: Home, catalog: Catalog, target: Target, choices: Choices) -> Job:
+    if choices.engine:
+        lookup(MODULES, choices.engine, "engine")
     flags.refuse_reserved(choices.engine_flags)
-    choices = engine.read_flags(choices)
-    checkpoint = find_checkpoint(home, catalog, choices.model or target.profile.model)
-    image = None if engine.extra else _image(choices.image, engine, target, catalog)
+    own_image = _own_image(choices, catalog)
+    checkpoint = _checkpoint(home, catalog, choices, target)
+    route = choose_route(catalog, target, checkpoint, choices.engine, own_image, _traits)
+    engine = engine_named(route.engine)
+    able = tuple(image for image in target.images if checkpoint.shape.kind in image.kinds)
+    on_cpu = target.profile.hardware == "cpu"
     return Job(
-        choices, target, checkpoint, engine.name, image, engine.estimate, engine.has_utilization
+        engine.read_flags(choices),
+        replace(target, images=able),
+        replace(checkpoint, present=True) if engine.fetches_model else checkpoint,
+        engine.name,
+        _pinned(home, route.image),
+        engine.cpu_estimate if on_cpu and engine.cpu_estimate else engine.estimate,
+        engine.has_utilization,
+        _gpus(engine, choices, target, checkpoint),
+        route.reason,
     )
 
 
 def memory_now(job: Job) -> Memory:
     target = job.target
-    return target.memory if target.assumed else pool_of(read_facts(), target.profile)
+    return target.memory if target.assumed else pool_of(read_facts(), target.profile, job.gpus)
+
+
+def memory_for_a_start(home: Home, target: Target, memory: Memory) -> Memory:
+    """What our own server holds would be free for the next start."""
+    server = current_server(home)
+    if server.plan and server.state == "ready" and server.plan["profile"] == target.profile_name:
+        before = server.plan["memory"]["available_mib"] * MIB
+        return replace(memory, available=max(memory.available, before))
+    return memory
 
 
 def plan_job(home: Home, job: Job, emit: Emit = ignore) -> Plan:
     """The plan that `serve` would start with."""
-    memory = memory_now(job)
-    server = current_server(home)
-    if (
-        server.plan
-        and server.state == "ready"
-        and server.plan["profile"] == job.target.profile_name
-    ):
-        # What our own server holds would be free for the next start.
-        before = server.plan["memory"]["available_mib"] * MIB
-        memory = replace(memory, available=max(memory.available, before))
+    memory = memory_for_a_start(home, job.target, memory_now(job))
     try:
         return starting_plan(job, memory, load_learned(home, job, emit))
     except NotEnoughMemoryError as error:
@@ -71,6 +89,7 @@ def plan_job(home: Home, job: Job, emit: Emit = ignore) -> Plan:
 def cautions_of(plan: Plan) -> list[str]:
     job = plan.job
     cautions = [*job.target.cautions, job.checkpoint.caution, *plan.cautions]
+    cautions.append(engine_named(job.engine).caution(plan))
     if job.image and not job.image.verified and not job.choices.image:
         cautions.append(f"{job.image.tag} is unverified: nobody has reported it serving here.")
     l4t = job.target.device.l4t
@@ -88,10 +107,22 @@ def launch_of(home: Home, plan: Plan, port: int = DEFAULT_PORT) -> Launch:
 
 
 def container_of(home: Home, plan: Plan, launch: Launch) -> Container | None:
-    """None for an engine that runs as a local process."""
+    """For another machine to run. None for an engine that runs as a local process."""
+    if engine_named(plan.job.engine).fetches_model:
+        raise UnsupportedError(
+            f"{plan.job.engine} needs your NGC key and fetches its own weights, "
+            "so it cannot be carried to another machine.",
+            next_step="jetson-cosmos export systemd, or --engine vllm",
+        )
+    return container_here(home, plan, launch)
+
+
+def container_here(home: Home, plan: Plan, launch: Launch) -> Container | None:
     image, folder = plan.job.image, plan.job.checkpoint.folder
     if image is None:
         return None
+    if engine_named(plan.job.engine).fetches_model:
+        return Container(launch, image.tag, image.digest, ())
     mounts = overlay.mounts_for(home, folder, launch.place.model_path, launch.files)
     return Container(launch, image.tag, image.digest, mounts)
 
@@ -106,33 +137,48 @@ def write_files(home: Home, plan: Plan, launch: Launch) -> None:
         overlay.write_view(home, view, checkpoint.folder, launch.files)
 
 
-def _engine(choices: Choices, target: Target) -> Engine:
-    engine = engine_named(choices.engine or target.profile.engine)
-    if engine.extra and choices.image:
-        if choices.engine:
-            raise UsageError(
-                f"{engine.name} runs as a local process, so it takes no --image.",
-                next_step="leave out --image, or pass --engine vllm",
-            )
-        return engine_named("vllm")
-    return engine
+def _checkpoint(home: Home, catalog: Catalog, choices: Choices, target: Target) -> Checkpoint:
+    """To ask for llama.cpp is to ask for the model's conversion, whose caution says so."""
+    typed = choices.model or target.profile.model
+    published = published_as(catalog, typed) if choices.engine == "llama.cpp" else None
+    conversion = published[2].gguf if published and published[2] else None
+    return find_checkpoint(home, catalog, conversion or typed)
 
 
-def _image(own: str | None, engine: Engine, target: Target, catalog: Catalog) -> Image:
-    if own:
-        if not _IMAGE_NAME.fullmatch(own):
-            raise UsageError(f"{own!r} is not an image's name.", next_step="write it as NAME:TAG")
-        listed = (image for image in catalog.images.values() if image.tag == own)
-        return next(listed, Image.model_construct(engine=engine.name, tag=own, disk_gb=0))
-    for image in target.images:
-        if image.engine == engine.name:
-            return image
-    device = target.device
-    where = f"the {target.profile_name} profile"
-    if device.is_jetson and target.profile.hardware != "cpu":
-        where = (
-            f"{device.name or 'this Jetson'} on L4T {device.l4t or '(no /etc/nv_tegra_release)'}"
+def _traits(name: str) -> Traits:
+    engine = engine_named(name)
+    return Traits(is_process=engine.extra is not None, splits=bool(engine.gpu_flags))
+
+
+def _own_image(choices: Choices, catalog: Catalog) -> Image | None:
+    own = choices.image
+    if not own:
+        return None
+    if choices.engine and not engine_named(choices.engine).takes_image:
+        raise UsageError(
+            f"{choices.engine} runs as a local process, so it takes no --image.",
+            next_step="leave out --image, or pass --engine vllm",
         )
-    raise UnsupportedError(
-        f"We know no {engine.name} image for {where}.", next_step="name one with --image"
-    )
+    if not _IMAGE_NAME.fullmatch(own):
+        raise UsageError(f"{own!r} is not an image's name.", next_step="write it as NAME:TAG")
+    listed = (image for image in catalog.images.values() if image.tag == own)
+    unlisted = Image.model_construct(engine=choices.engine or "vllm", tag=own, disk_gb=0)
+    return next(listed, unlisted)
+
+
+def _pinned(home: Home, image: Image | None) -> Image | None:
+    if image and image.floating and not image.digest:
+        return image.model_copy(update={"digest": recorded_digest(home, image.tag)})
+    return image
+
+
+def _gpus(engine: Engine, choices: Choices, target: Target, checkpoint: Checkpoint) -> int:
+    if not engine.gpu_flags:
+        return 1
+    asked = flags.number(choices.engine_flags, *engine.gpu_flags)
+    if asked and asked > target.gpus and target.profile.hardware != "cpu":
+        raise UnsupportedError(
+            f"{engine.gpu_flags[0]} {asked} needs {asked} GPUs, and there are {target.gpus}.",
+            next_step="leave it out, and the kit takes as few as hold the model",
+        )
+    return asked or gpus_for(target, checkpoint)

@@ -1,12 +1,20 @@
-"""`models`: what can be downloaded, and what has been."""
+"""`models`: what can be downloaded, what has been, and what can run here."""
 
+from contextlib import suppress
 from typing import Any
 
-from jetson_kit.errors import BusyError, UsageError
-from jetson_kit.flows.checkpoints import published_as
-from jetson_kit.flows.jobs import catalog_of
+from jetson_kit.catalog.schema import Catalog
+from jetson_kit.errors import BusyError, KitError, UsageError
+from jetson_kit.flows.checkpoints import listed_checkpoint, published_as
+from jetson_kit.flows.jobs import catalog_of, job_on, memory_for_a_start
+from jetson_kit.host.facts import read_facts
 from jetson_kit.host.home import Home
 from jetson_kit.host.server_record import current_server
+from jetson_kit.planning.budget import first_plan
+from jetson_kit.planning.detect import HostFacts
+from jetson_kit.planning.paths import paths_for
+from jetson_kit.planning.plan import Choices
+from jetson_kit.planning.target import choose_target
 from jetson_kit.store import library
 
 
@@ -21,6 +29,42 @@ def list_models(home: Home) -> list[dict[str, Any]]:
     ]
     entries += [_entry(source.ref, source.ref, "", 0, model) for source, model in stored.items()]
     return entries
+
+
+def list_paths(home: Home) -> list[dict[str, Any]]:
+    """Each listed model on each of its engines, judged as `plan` would judge it."""
+    catalog, facts = catalog_of(home), read_facts()
+    entries = []
+    for name in catalog.models:
+        default = None
+        with suppress(KitError):
+            target = choose_target(facts, catalog, None)
+            default = job_on(home, catalog, target, Choices(model=name)).engine
+        for path in paths_for(catalog, listed_checkpoint(home, name, catalog.models[name])):
+            why_not = _why_not(home, catalog, facts, Choices(model=name, engine=path.engine))
+            entries.append(
+                {
+                    "model": name,
+                    "task": path.task,
+                    "engine": path.engine,
+                    "runs": why_not is None,
+                    "why_not": why_not,
+                    "default": path.engine == default,
+                    "level": path.level,
+                    "evidence": path.evidence,
+                }
+            )
+    return entries
+
+
+def _why_not(home: Home, catalog: Catalog, facts: HostFacts, choices: Choices) -> str | None:
+    try:
+        target = choose_target(facts, catalog, None)
+        memory = memory_for_a_start(home, target, target.memory)
+        first_plan(job_on(home, catalog, target, choices), memory)
+    except KitError as error:
+        return error.message
+    return None
 
 
 def remove_model(home: Home, typed: str) -> int:

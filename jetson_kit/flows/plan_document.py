@@ -3,7 +3,7 @@
 from typing import Any
 
 from jetson_kit.export.container import docker_run
-from jetson_kit.flows.jobs import cautions_of, container_of, launch_of
+from jetson_kit.flows.jobs import cautions_of, container_here, launch_of
 from jetson_kit.host.home import Home
 from jetson_kit.planning import budget
 from jetson_kit.planning.checkpoint import Checkpoint
@@ -14,7 +14,7 @@ from jetson_kit.units import MIB
 def plan_document(home: Home, plan: Plan) -> dict[str, Any]:
     job, target = plan.job, plan.job.target
     launch = launch_of(home, plan)
-    container = container_of(home, plan, launch)
+    container = container_here(home, plan, launch)
     return {
         "profile": target.profile_name,
         "board": target.device.name,
@@ -31,6 +31,7 @@ def plan_document(home: Home, plan: Plan) -> dict[str, Any]:
         "changed_files": sorted(launch.files),
         "max_model_len": launch.limits.max_model_len,
         "gpu_memory_utilization": plan.utilization,
+        "gpus": job.gpus,
         "max_image_pixels": launch.limits.max_image_pixels,
         "max_images": launch.limits.max_images,
         "max_video_pixels": launch.limits.max_video_pixels,
@@ -76,10 +77,15 @@ def itemised(plan: Plan) -> dict[str, int]:
 
 def reasons(plan: Plan) -> list[str]:
     job, device = plan.job, plan.job.target.device
-    said = [job.target.reason]
+    said = [job.target.reason, job.engine_reason]
+    if job.gpus > 1:
+        said.append(f"The model is split over {job.gpus} GPUs.")
     if job.image and not job.choices.image:
         follows = f"the board and L4T {device.l4t}" if device.l4t else "the profile"
         said.append(f"The image follows {follows}. {job.image.source}".strip())
+    if job.image and job.image.floating:
+        kept = "is kept to" if job.image.digest else "will be recorded and kept to"
+        said.append(f"The image's tag moves, so the digest of its first pull {kept}.")
     if plan.proven:
         said.append("This plan has served here before.")
     else:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from jetson_kit.catalog.schema import Image
 from jetson_kit.engines.registry import engine_named
 from jetson_kit.errors import DownloadError, KitError, UnsupportedError, UsageError
-from jetson_kit.events import Caution, Emit, Note
+from jetson_kit.events import Caution, Emit
 from jetson_kit.flows.access import AskForKey, reach
 from jetson_kit.flows.checkpoints import sized_from
 from jetson_kit.flows.jobs import make_job, plan_job
@@ -71,22 +71,29 @@ def provide(
 
 def _need_engine(needs: Needs, home: Home, job: Job, emit: Emit, offline: bool) -> None:
     if job.image:
-        _need_image(needs, job, job.image, emit, offline)
+        _need_image(needs, home, job, job.image, emit, offline)
     elif extra := engine_named(job.engine).extra:
         from jetson_kit.host.environments import ensure_environment
 
         needs.steps["the engine"] = lambda _: ensure_environment(home, extra, emit, offline=offline)
 
 
-def _need_image(needs: Needs, job: Job, image: Image, emit: Emit, offline: bool) -> None:
+def _need_image(
+    needs: Needs, home: Home, job: Job, image: Image, emit: Emit, offline: bool
+) -> None:
+    from jetson_kit.flows import images
     from jetson_kit.host import docker
 
+    if engine_named(job.engine).fetches_model:
+        with needs.noting_problems():
+            images.ngc_key(home)
     client = docker.connect()
     with docker.docker_errors("describing itself"):
         info = client.info()
     if job.target.profile.hardware != "cpu":
         needs.problems += checks.runtime_problems(info)
-    if docker.image_id(client, image.tag):
+    if images.is_here(client, image):
+        images.pin(home, client, image, emit)
         return
     if job.target.assumed and not job.choices.image:
         raise UnsupportedError(
@@ -97,12 +104,9 @@ def _need_image(needs: Needs, job: Job, image: Image, emit: Emit, offline: bool)
     if offline:
         raise _forbidden(image.tag)
     needs.disks.append(checks.image_need(info, image.disk_gb * 10**9))
-
-    def pull(cancel: threading.Event) -> None:
-        emit(Note(f"Pulling {image.tag}"))
-        docker.ensure_image(client, image.tag, emit, digest=image.digest, cancel=cancel)
-
-    needs.steps["the image"] = pull
+    if image.needs_ngc_key and not needs.problems:
+        images.sign_in(home, client, image)
+    needs.steps["the image"] = lambda cancel: images.pull(home, client, image, emit, cancel)
 
 
 def need_model(

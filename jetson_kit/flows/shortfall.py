@@ -1,6 +1,7 @@
 """A refusal for want of memory, with who holds it and what would fit."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 from jetson_kit.errors import KitError, NotEnoughMemoryError
@@ -9,7 +10,7 @@ from jetson_kit.host import memory_users
 from jetson_kit.host.home import Home
 from jetson_kit.planning.budget import first_plan
 from jetson_kit.planning.detect import Memory
-from jetson_kit.planning.plan import Choices, Job
+from jetson_kit.planning.plan import Job
 from jetson_kit.units import format_size
 
 
@@ -51,15 +52,21 @@ def _what_would_fit(home: Home, job: Job, memory: Memory) -> Iterator[str]:
             )
     for name, model in catalog_of(home).models.items():
         smaller = model.weights_bytes < job.checkpoint.weights_bytes and name != job.checkpoint.name
-        if smaller and _other_fits(home, replace(choices, model=name), memory):
-            yield f"--model {name} ({model.summary})"
+        other = _other_job(home, job, name) if smaller else None
+        if other and _fits(other, memory):
+            engine = f" --engine {other.engine}" if other.engine != job.engine else ""
+            yield f"--model {name}{engine} ({model.summary})"
 
 
-def _other_fits(home: Home, choices: Choices, memory: Memory) -> bool:
-    try:
-        return _fits(make_job(home, choices), memory)
-    except KitError:
-        return False
+def _other_job(home: Home, job: Job, model: str) -> Job | None:
+    """With the same engine if that serves the model, else with the one that the kit would pick."""
+    same = replace(job.choices, model=model, engine=job.engine)
+    for choices in (same, replace(same, engine=None, image=None, engine_flags=())):
+        with suppress(KitError):
+            other = make_job(home, choices)
+            if other.checkpoint.name == model:
+                return other
+    return None
 
 
 def _fits(job: Job, memory: Memory) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from docker.errors import APIError, NotFound
-from docker.types import LogConfig, Mount
+from docker.types import LogConfig, Mount, Ulimit
 
 from jetson_kit.errors import HostError
 from jetson_kit.export.container import LOG_OPTIONS, Container
@@ -36,7 +36,10 @@ class EngineContainer:
         self._home, self._log = home, log
         self._client = docker.connect()
         self._id: str | None = None
-        self.image_id = docker.image_id(self._client, container.image)
+        # An image that came by `docker load` has lost its digest.
+        by_digest = container.digest and docker.image_id(self._client, container.pinned_image)
+        self._image = container.pinned_image if by_digest else container.image
+        self.image_id = docker.image_id(self._client, self._image)
         docker.remove_containers(self._client, home, _ROLE)
         with docker.docker_errors("starting the engine"):
             try:
@@ -80,23 +83,28 @@ class EngineContainer:
         self._log.follow(self._client.api.logs(self._id, stream=True, follow=True, since=since))
 
     def _create(self, container: Container, secrets: Mapping[str, str]) -> str:
-        entrypoint, *arguments = container.launch.command
+        launch = container.launch
+        command, place = launch.command, launch.place
+        published = {launch.inner_port: (place.host, place.port)} if launch.inner_port else {}
         mounts = [
             *(Mount(m.target, str(m.source), "bind", read_only=True) for m in container.mounts),
             *(Mount(path, name, "volume") for name, path in container.launch.volumes.items()),
         ]
         created = self._client.api.create_container(
-            container.image,
+            self._image,
             name=f"jetson-cosmos-{docker.home_id(self._home)}",
-            entrypoint=[entrypoint],
-            command=arguments,
+            entrypoint=command[:1] or None,
+            command=command[1:] or None,
+            ports=list(published) or None,
             environment={**container.env, **secrets},
             labels=docker.labels(self._home, _ROLE),
             use_config_proxy=False,
             host_config=self._client.api.create_host_config(
                 runtime=container.runtime,
                 # JetPack 6's kernel cannot publish ports under Docker 28.
-                network_mode="host",
+                network_mode="bridge" if published else "host",
+                port_bindings=published or None,
+                ulimits=[Ulimit(name=k, soft=n, hard=n) for k, n in launch.ulimits.items()],
                 ipc_mode="host",
                 mounts=mounts,
                 log_config=LogConfig(type="json-file", config=LOG_OPTIONS),

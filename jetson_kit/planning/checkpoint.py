@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from jetson_kit.catalog.schema import Shape
+from jetson_kit.catalog.schema import Kind, Shape
 from jetson_kit.catalog.source import Source
 from jetson_kit.errors import InputError
 
@@ -16,6 +16,9 @@ PROCESSOR = "processor_config.json"
 CONFIG_FILES = (CONFIG, IMAGE_PROCESSOR, VIDEO_PROCESSOR, PROCESSOR)
 
 Configs = Mapping[str, dict[str, Any]]
+
+_KINDS: dict[str, Kind] = {"cosmos3_omni": "cosmos3", "cosmos3_edge": "cosmos3-edge"}
+_PROJECTOR_PARAMETERS_PER_WIDTH_SQUARED = 110
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,13 @@ class Checkpoint:
     caution: str | None = None
     sized: bool = True
     """False while its shape and size are another model's, for want of a download."""
+    gguf_files: tuple[str, ...] = ()
+    """The language model, then the vision projector."""
+
+    @property
+    def thinks(self) -> bool:
+        """Its chat template opens a think block unless told not to."""
+        return self.shape.kind == "cosmos3-edge"
 
     @property
     def identity(self) -> str:
@@ -52,6 +62,19 @@ def shape_of(config: dict[str, Any], origin: str) -> Shape:
         ) from error
 
 
+def loaded_bytes(config: dict[str, Any], shape: Shape, file_bytes: int) -> int:
+    """Cosmos 3's files also hold the generator, which a reasoner's engine skips."""
+    if shape.kind not in _KINDS.values():
+        return file_bytes
+    heads = {**config, **(config.get("text_config") or {})}["num_attention_heads"]
+    attention = 2 * (heads + shape.kv_heads) * shape.head_dim
+    mlp = (2 if shape.kind == "cosmos3-edge" else 3) * shape.mlp_size
+    embeddings = (1 if shape.tied_embeddings else 2) * shape.vocabulary
+    text = (shape.layers * (attention + mlp) + embeddings) * shape.hidden_size
+    projectors = _PROJECTOR_PARAMETERS_PER_WIDTH_SQUARED * shape.vision_width**2
+    return min(file_bytes, int(2 * (text + shape.vision_parameters + projectors)))
+
+
 def _shape(config: dict[str, Any]) -> Shape:
     text = {**config, **(config.get("text_config") or config.get("llm_config") or {})}
     vision = config.get("vision_config") or {}
@@ -60,10 +83,13 @@ def _shape(config: dict[str, Any]) -> Shape:
     depth = vision.get("depth") or vision.get("num_hidden_layers", 0)
     patch, tile = vision.get("patch_size", 16), vision.get("image_size", 512)
     tiled = config.get("model_type") in ("idefics3", "smolvlm")
-    merged = "spatial_merge_size" in vision or str(config.get("model_type")).startswith("qwen3_vl")
+    model_type = str(config.get("model_type"))
+    merged = "spatial_merge_size" in vision or model_type.startswith(("qwen3_vl", "cosmos3"))
+    kind = _KINDS.get(model_type, "standard")
     quantization = config.get("quantization_config") or {}
     return Shape(
         family="tiled" if tiled else "qwen3_vl" if merged else "unknown",
+        kind=kind,
         layers=text["num_hidden_layers"],
         kv_heads=text.get("num_key_value_heads") or heads,
         head_dim=text.get("head_dim") or hidden // heads,
@@ -74,7 +100,7 @@ def _shape(config: dict[str, Any]) -> Shape:
         vision_width=width,
         vision_parameters=depth * width * (4 * width + 2 * vision.get("intermediate_size", 0)),
         token_edge=patch * vision.get("spatial_merge_size", 2),
-        temporal_patch=vision.get("temporal_patch_size", 2),
+        temporal_patch=vision.get("temporal_patch_size", 1 if kind == "cosmos3-edge" else 2),
         tile_edge=tile if tiled else 512,
         tile_tokens=(tile // patch // config.get("scale_factor", 2)) ** 2 if tiled else 64,
         fp8_kv=bool(quantization.get("kv_cache_scheme")),

@@ -1,7 +1,7 @@
 """What is asked for, and the plan that answers it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from jetson_kit.catalog.schema import Image
 from jetson_kit.planning.checkpoint import Checkpoint
@@ -58,9 +58,19 @@ class Job:
     estimator: Estimator
     has_utilization: bool
     """Whether the engine takes a share of memory and fills it with KV cache."""
+    gpus: int = 1
+    """Those over which the model is split."""
+    engine_reason: str = ""
 
     def estimate(self, sizes: Sizes) -> Estimate:
-        return self.estimator(self.checkpoint, sizes)
+        """For one GPU."""
+        whole = self.estimator(self.checkpoint, sizes)
+        if self.gpus == 1:
+            return whole
+        kv_shares = min(self.gpus, self.checkpoint.shape.kv_heads)
+        return replace(
+            whole, weights=whole.weights // self.gpus, kv_cache=whole.kv_cache // kv_shares
+        )
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,8 @@ from jetson_kit.errors import UnsupportedError
 from jetson_kit.planning.detect import Device, HostFacts, Memory, detect, release
 from jetson_kit.units import MIB
 
+_GPUS_OF_A_NODE = 8
+
 
 @dataclass(frozen=True)
 class Target:
@@ -23,6 +25,8 @@ class Target:
     """True when this machine is not of the profile's kind, so a typical one stands in."""
     reason: str
     cautions: tuple[str, ...]
+    gpus: int = 1
+    """How many of them there are; `memory` is that of one."""
 
 
 def refuse_unsupported(device: Device) -> None:
@@ -77,12 +81,19 @@ def choose_target(facts: HostFacts, catalog: Catalog, wanted: str | None) -> Tar
         assumed=assumed,
         reason=reason,
         cautions=tuple(cautions),
+        gpus=_gpu_count(facts, assumed) if profile.hardware == "gpu" else 1,
     )
 
 
-def pool_of(facts: HostFacts, profile: Profile) -> Memory:
-    own_memory = facts.gpus[0].memory if facts.gpus and profile.hardware == "gpu" else None
-    return own_memory or facts.memory
+def pool_of(facts: HostFacts, profile: Profile, gpus: int = 1) -> Memory:
+    """Of several GPUs, the fullest sets the limit."""
+    used = facts.gpus[:gpus] if profile.hardware == "gpu" else ()
+    pools = [gpu.memory for gpu in used if gpu.memory]
+    return min(pools, key=lambda pool: pool.available, default=facts.memory)
+
+
+def _gpu_count(facts: HostFacts, assumed: bool) -> int:
+    return _GPUS_OF_A_NODE if assumed else max(1, len(facts.gpus))
 
 
 def _reason(device: Device, facts: HostFacts, name: str, wanted: str | None) -> str:

@@ -4,13 +4,14 @@ import secrets
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import replace
 
 from jetson_kit.client.known_answer import Verdict
 from jetson_kit.client.probe import Probe
 from jetson_kit.engines.registry import engine_named
 from jetson_kit.events import ignore
-from jetson_kit.flows.jobs import container_of, launch_of, write_files
+from jetson_kit.flows.jobs import container_here, launch_of, write_files
 from jetson_kit.gateway.settings import Upstream
 from jetson_kit.host import last_start
 from jetson_kit.host.home import Home
@@ -33,16 +34,17 @@ class Instance:
         self.home, self.plan = home, plan
         self.key = secrets.token_urlsafe(32)
         self.launch = launch_of(home, plan, free_port())
+        self._secret = _ngc_key(home) if self.launch.ngc_key_variable else self.key
         self.probe = Probe(self.launch, self.key)
         last_start.clear_exit(home)
-        self.log = EngineLog(last_start.engine_log(home), self.key, on_line)
+        self.log = EngineLog(last_start.engine_log(home), self._secret, on_line)
         write_files(home, plan, self.launch)
         self.running = self._run()
 
     def _run(self) -> Running:
-        variable = self.launch.key_variable
-        key = {variable: self.key} if variable else {}
-        if container := container_of(self.home, self.plan, self.launch):
+        variable = self.launch.ngc_key_variable or self.launch.key_variable
+        key = {variable: self._secret} if variable else {}
+        if container := container_here(self.home, self.plan, self.launch):
             from jetson_kit.host.engine_container import EngineContainer
 
             return EngineContainer(self.home, container, key, self.log)
@@ -61,9 +63,10 @@ class Instance:
         return Upstream(
             url=self.probe.url,
             api_key=self.key,
-            model=launch.model_name,
+            model=self.probe.model_name(),
             names=tuple(dict.fromkeys(filter(None, [own_name, f"/models/{name}", name]))),
             limits=replace(launch.limits, max_model_len=context),
+            thinks=launch.thinks,
         )
 
     def remove(self) -> None:
@@ -85,18 +88,23 @@ class Instance:
         return result
 
     def figures(self) -> Figures:
-        with last_start.engine_log(self.home).open("rb") as log:
-            return diagnose.read_figures(last_start.read_lines(log))
+        return diagnose.read_figures(self.log.lines())
 
     def explain_exit(self, ended: Exit, *, was_ready: bool) -> Diagnosis:
         if ended.docker_lost:
             return self.record(_DOCKER_LOST)
-        last_start.save_exit(self.home, ended.code, ended.oom_killed, was_ready)
-        return last_start.diagnose_last_start(self.home)
+        with suppress(OSError):
+            last_start.save_exit(self.home, ended.code, ended.oom_killed, was_ready)
+        return diagnose.diagnose(
+            self.log.lines(),
+            exit_code=ended.code,
+            oom_killed=ended.oom_killed,
+            was_ready=was_ready,
+            extra_rules=engine_named(self.plan.job.engine).rules(),
+        )
 
     def explain_wrong_answer(self, asked: str, answered: str) -> Diagnosis:
-        with last_start.engine_log(self.home).open("rb") as log:
-            found = diagnose.wrong_answer(asked, answered, last_start.read_lines(log))
+        found = diagnose.wrong_answer(asked, answered, self.log.lines())
         job = self.plan.job
         others = [i.tag for i in job.target.images if i.engine == job.engine and i != job.image]
         if others:
@@ -105,8 +113,15 @@ class Instance:
 
     def record(self, diagnosis: Diagnosis) -> Diagnosis:
         """Keep, for `diagnose`, a failure that the log cannot show."""
-        last_start.save_verdict(self.home, diagnosis)
+        with suppress(OSError):
+            last_start.save_verdict(self.home, diagnosis)
         return diagnosis
+
+
+def _ngc_key(home: Home) -> str:
+    from jetson_kit.flows.images import ngc_key
+
+    return ngc_key(home)
 
 
 def remove_leftovers(home: Home) -> bool:
