@@ -1,3 +1,4 @@
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -50,7 +51,7 @@ def create(
         say_json({"file": str(file), "size_bytes": size, **_described(contents)})
         return
     say(f"Wrote {file}, {format_size(size)}: {contents.model.name} for {contents.site}.")
-    say(f"  Next, at the site: jetson-cosmos bundle install {file.name}")
+    say(f"  Next, at the site: jetson-cosmos bundle install {shlex.quote(file.name)}")
     if contents.extras:
         say(f"  Without the kit there: {first_steps(file)}")
 

@@ -13,6 +13,7 @@ from jetson_kit.cli.prompts import can_ask, confirm
 from jetson_kit.errors import HostError, UsageError
 from jetson_kit.flows.doctor import fixing
 from jetson_kit.host.home import Home
+from jetson_kit.host.privileges import act_as_sudo_user
 from jetson_kit.planning.plan import Choices
 
 if TYPE_CHECKING:
@@ -28,9 +29,11 @@ class _Doctor(TyperCommand):
         from jetson_kit.cli.main import COMMANDS, load_command
         from jetson_kit.cli.settings import defaults_for
 
+        # Under sudo it is still the caller's group, keys and models that matter.
+        act_as_sudo_user()
         # It checks what `serve` would do, so it takes that command's settings.
         of_serve = defaults_for(load_command("serve"), COMMANDS)
-        ctx.default_map = {**of_serve, **(ctx.default_map or {})}
+        ctx.default_map = {**of_serve, **defaults_for(self, COMMANDS)}
         # typer has no flag whose value may be left out.
         named = [
             f"--report={_DEFAULT_REPORT}" if word == "--report" and after[:1] == "-" else word

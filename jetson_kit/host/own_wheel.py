@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from importlib import metadata
 from pathlib import Path
 
-import jetson_kit
 from jetson_kit.catalog.load import built_in_folder
 from jetson_kit.host.home import APP_NAME
 
@@ -19,7 +18,7 @@ def write_own_wheel(folder: Path) -> Path:
     stem = f"{APP_NAME.replace('-', '_')}-{installed.version}"
     info = f"{stem}.dist-info"
     files = {
-        **dict(_files(Path(jetson_kit.__file__).parent, "jetson_kit")),
+        **dict(_files(Path(__file__).parents[1], "jetson_kit")),
         # In a checkout they lie beside the package.
         **dict(_files(built_in_folder(), "jetson_kit/profiles")),
         f"{info}/WHEEL": _WHEEL.encode(),

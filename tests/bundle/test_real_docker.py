@@ -43,7 +43,7 @@ def config_of(architecture, layers, settings):
 
 
 def publish(registry, name, architectures):
-    """One tag for several architectures. Returns each one's image id."""
+    """One tag for several architectures. Returns its digest, and each one's image id."""
     http = httpx.Client(base_url=f"http://{registry}/v2/{name}/", trust_env=False)
 
     def entry(kind, data):
@@ -69,8 +69,7 @@ def publish(registry, name, architectures):
             own = manifest("distribution.manifest.v2+json", config=config, layers=layers)
             listed.append(own | {"platform": {"os": "linux", "architecture": architecture}})
             ids[architecture] = config["digest"]
-        manifest("distribution.manifest.list.v2+json", "1", manifests=listed)
-    return ids
+        return manifest("distribution.manifest.list.v2+json", "1", manifests=listed)["digest"], ids
 
 
 @pytest.fixture
@@ -83,18 +82,21 @@ def leftovers(docker_client):
 
 
 def test_the_pcs_own_image_keeps_its_tag(kit, docker_host, docker_client, registry, leftovers):
-    ids = publish(registry, "both", ["amd64", "arm64"])
+    pinned, ids = publish(registry, "both", ["amd64", "arm64"])
     publish(registry, "intel", ["amd64"])
     leftovers += ids.values()
     tag = f"{registry}/both:1"
     docker_client.images.pull(tag, platform="linux/amd64")
     model = fake_checkpoint(kit.folder / "mine", weight_bytes=1000)
-    create = ["bundle", "create", *FOR_A_NANO, "--model", model, "--image"]
-    kit.use_docker(docker_host).on_board(None).json(*create, tag, "site.tar")
+    create = ["bundle", "create", *FOR_A_NANO, "--model", model]
+    (kit.home / "profiles").mkdir(parents=True)
+    entry = f'[images.orin-r36]\ntag = "{tag}"\ndigest = "{pinned}"\ndisk_gb = 1\n'
+    (kit.home / "profiles/pin.toml").write_text(entry)
+    kit.use_docker(docker_host).on_board(None).json(*create, "site.tar")
     assert docker_client.images.get(tag).id == ids["amd64"]
     with tarfile.open(kit.folder / "site.tar") as tar:
         assert json.load(tar.extractfile("bundle.json"))["contents"]["image"]["id"] == ids["arm64"]
-    refused = kit.run(*create, f"{registry}/intel:1", "other.tar")
+    refused = kit.run(*create, "--image", f"{registry}/intel:1", "other.tar")
     assert (refused.returncode, "not built for arm64" in refused.stderr) == (3, True)
 
 

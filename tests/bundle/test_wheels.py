@@ -1,4 +1,6 @@
 import os
+import platform
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -6,9 +8,12 @@ import zipfile
 import pytest
 
 from jetson_kit.events import ignore
+from jetson_kit.flows.bundle.contents import KIT, WHEELS, Site
+from jetson_kit.flows.bundle.installer import write_installer
 from jetson_kit.host.home import Home
 from jetson_kit.host.own_wheel import write_own_wheel
 from jetson_kit.host.wheels import Platform, fetch_wheels, requirements_for
+from tests.testbed import python_of
 
 JETPACK_6, JETPACK_7 = Platform("aarch64", "3.10", 35), Platform("aarch64", "3.12", 39)
 
@@ -64,3 +69,24 @@ def test_the_kits_wheel_can_make_itself_again(tmp_path):
     said = subprocess.check_output([sys.executable, "-c", again], cwd=tmp_path / "site", text=True)
     assert said.startswith(str(tmp_path / "site"))
     assert sorted(zipfile.ZipFile(first).namelist()) == sorted(names)
+
+
+@pytest.mark.stack
+def test_the_install_script_puts_the_old_kit_back_when_it_fails(kit, tmp_path):
+    python, wheels = python_of("3.10"), tmp_path / WHEELS
+    wheels.mkdir(parents=True)
+    shutil.copy(next(python.parents[1].glob("lib/*/ensurepip/_bundled/pip-*.whl")), wheels)
+    write_installer(Site("gpu", None, platform.machine(), "3.10"), tmp_path)
+    (kit.home / "kit").mkdir(parents=True)
+    (kit.home / "kit/pyvenv.cfg").write_text("the old one")
+
+    def install():
+        command = ["sh", tmp_path / KIT / "install", __file__]
+        env = kit.env | {"PYTHON": str(python)}
+        return subprocess.run(command, env=env, capture_output=True, text=True).stderr
+
+    # pip runs from its wheel, and finds none of the kit's dependencies.
+    assert "No matching distribution" in install()
+    assert (kit.home / "kit/pyvenv.cfg").read_text() == "the old one"
+    next(wheels.glob("jetson*")).write_text("cut")
+    assert "packages are damaged" in install()

@@ -59,8 +59,12 @@ def redact(text: str, private: Private) -> str:
     text = _IPV6.sub(_address, _IPV4.sub(_address, text))
     marks = dict.fromkeys(private.users, "<user>") | dict.fromkeys(private.hosts, "<host>")
     for name in sorted(marks, key=len, reverse=True):
-        edge = r"[\w<>-]" if name.lower() in _COMMON_NAMES else r"[A-Za-z0-9]"
-        text = re.sub(rf"(?<!{edge}){re.escape(name)}(?!{edge})", marks[name], text)
+        word = re.escape(name)
+        if name.lower() in _COMMON_NAMES:
+            pattern = re.compile(rf"(?<![\w<-]){word}(?![\w>-])")
+        else:
+            pattern = re.compile(rf"(?i)(?<![a-z0-9]){word}(?![a-z0-9])")
+        text = pattern.sub(marks[name], text)
     return text
 
 
