@@ -10,6 +10,7 @@ from jetson_kit.cli.output import JsonFlag, say, say_json, tell
 from jetson_kit.errors import InputError
 from jetson_kit.host.home import Home
 from jetson_kit.host.last_start import diagnose_last_start, read_lines
+from jetson_kit.host.server_record import current_server
 from jetson_kit.planning.diagnose import diagnose
 from jetson_kit.planning.diagnosis import Diagnosis
 
@@ -38,6 +39,10 @@ def command(
     """Explain a failure from its log: the cause, the decisive lines and the remedy."""
     if file is None:
         found = diagnose_last_start(Home.current(), exit_code=exit_code, oom_killed=oom_killed)
+        server = current_server(Home.current())
+        if server.state == "ready" and (earlier := server.last_failure):
+            tell(f"An earlier start failed at {earlier['time']}: {earlier['summary']}")
+            tell("  Its log: jetson-cosmos logs --previous")
     else:
         found = _diagnose_file(file, exit_code, oom_killed)
     if json:

@@ -26,12 +26,17 @@ def logs(
     kit: Annotated[
         bool, typer.Option("--kit", help="The kit's own lines, from serve --detach.")
     ] = False,
+    previous: Annotated[
+        bool, typer.Option("--previous", help="The start before the last, as after a restart.")
+    ] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Show the output of the engine's last start, also after it has ended."""
     home = Home.current()
     server = Daemon(home, "server")
     path = server.log_file if kit else engine_log(home)
+    if previous:
+        path = path.with_suffix(".log.1")
     if as_json and follow:
         raise UsageError("--json is one document, so it cannot follow.", next_step="leave one out")
     lines = tail(path, count, lambda: follow and server.pid() is not None)

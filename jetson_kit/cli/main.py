@@ -1,6 +1,7 @@
 """The entry point. Only the command that was asked for is imported."""
 
 import errno
+import io
 import sys
 from importlib import import_module
 from typing import Annotated, Any
@@ -57,7 +58,8 @@ class _Commands(TyperGroup):
             from jetson_kit.cli.settings import defaults_for
 
             command = self.commands[args[0]] = load_command(args[0])
-            ctx.default_map = {args[0]: defaults_for(command, COMMANDS)}
+            if not {"-h", "--help"} & set(args):
+                ctx.default_map = {args[0]: defaults_for(command, COMMANDS)}
         return super().resolve_command(ctx, args)
 
 
@@ -100,6 +102,9 @@ def _explain(error: OSError) -> HostError:
 
 def main() -> None:
     interrupt_on_signals()
+    # A model's text must not end a command whose terminal is not UTF-8.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="jetson-cosmos")
     except KeyboardInterrupt:

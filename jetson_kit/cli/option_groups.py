@@ -50,3 +50,9 @@ def as_arguments(ctx: typer.Context, *groups: Callable[..., Any]) -> list[str]:
             values = value if isinstance(value, list | tuple) else [value]
             flags += [f"{flag}={each}" for each in values]
     return [*flags, *(["--", *trailing] if trailing else [])]
+
+
+def typed_names(ctx: typer.Context) -> set[str]:
+    """The parameters that were given on the command line, and not by a variable or a file."""
+    sources = {name: ctx.get_parameter_source(name) for name, value in ctx.params.items() if value}
+    return {name for name, source in sources.items() if source and source.name == "COMMANDLINE"}

@@ -4,7 +4,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from jetson_kit.cli.output import plain, tell
@@ -40,7 +40,8 @@ class _Reporter:
         self._last_line_at: dict[str, float] = {}
 
     def emit(self, event: Event) -> None:
-        with self._lock:
+        # A server must outlive a closed pipe, or a full disk under its log.
+        with self._lock, suppress(OSError):
             if isinstance(event, Note):
                 self._line(event.text)
             elif isinstance(event, Caution):

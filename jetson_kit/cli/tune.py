@@ -6,7 +6,7 @@ import typer
 
 from jetson_kit.cli.app import command_app
 from jetson_kit.cli.choices import choice_flags
-from jetson_kit.cli.option_groups import with_groups
+from jetson_kit.cli.option_groups import typed_names, with_groups
 from jetson_kit.cli.output import JsonFlag, say, say_json, say_rows
 from jetson_kit.cli.progress import reporting
 from jetson_kit.flows.plan_document import plan_document
@@ -19,6 +19,7 @@ app = command_app()
 @app.command(epilog="Example: jetson-cosmos tune --goal throughput --minutes 45")
 @with_groups(choices=choice_flags)
 def tune(
+    ctx: typer.Context,
     choices: Choices,
     goal: Annotated[
         Literal["latency", "throughput"], typer.Option(help="One request's time, or many's.")
@@ -40,14 +41,14 @@ def tune(
 ) -> None:
     """Try a few plans on this board, and keep one that is clearly faster.
 
-    With no choices it tunes the running server, which steps aside and returns afterwards.
+    It tunes the running server, which steps aside and returns afterwards.
     """
     from jetson_kit.flows import tune as flow
 
     home = Home.current()
     options = flow.TuneOptions(goal, minutes, workload, requests, output_tokens, not no_verify)
     with reporting() as emit:
-        tuned = flow.tune(home, choices, options, emit)
+        tuned = flow.tune(home, choices, typed_names(ctx), options, emit)
     if as_json:
         say_json(
             {

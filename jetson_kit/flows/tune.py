@@ -2,7 +2,7 @@
 
 import secrets
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -69,20 +69,25 @@ class _Run:
     learned: Learned
 
 
-def tune(home: Home, choices: Choices, options: TuneOptions, emit: Emit) -> Tuned:
+def tune(
+    home: Home, choices: Choices, typed: Collection[str], options: TuneOptions, emit: Emit
+) -> Tuned:
+    """`typed` names the choices of the command line, which alone override a running server's."""
     server = current_server(home)
     if server.pid and server.state != "ready":
         raise BusyError(f"The server is {server.state}.", next_step="wait until it is ready")
-    if server.choices and choices == Choices():
-        choices = Choices(
-            **{**server.choices, "engine_flags": tuple(server.choices["engine_flags"])}
-        )
+    if server.choices:
+        served = {**server.choices, "engine_flags": tuple(server.choices["engine_flags"])}
+        choices = replace(choices, **{k: v for k, v in served.items() if k not in typed})
     job = jobs.make_job(home, choices)
     if not job.has_utilization:
         raise UnsupportedError(
             f"{job.engine} has none of the settings that tune tries.",
             next_step="jetson-cosmos bench",
         )
+    if server.pid:
+        # Whatever is missing or wrong shows before the server is disturbed.
+        provide(home, choices, emit)
     with _machine_to_ourselves(home, emit):
         starter = Starter(home, emit, options.verify)
         starter.drop_caches(job)

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from jetson_kit.errors import InputError
+from jetson_kit.host.children import python_module
 from jetson_kit.media.clips import Clip, probe_clip, sample_clip
 from jetson_kit.planning.limits import Limits
 from jetson_kit.planning.tokens import MAX_VIDEO_FRAMES
@@ -73,7 +74,7 @@ class ClipWorker:
     async def _ask(self, job: ClipJob) -> Clip | InputError:
         if self._child is None or self._child.returncode is not None:
             self._child = await asyncio.create_subprocess_exec(
-                *(sys.executable, "-m", __name__),
+                *python_module(__name__),
                 stdin=asyncio.subprocess.PIPE,
                 stdout=asyncio.subprocess.PIPE,
                 cwd=_IMPORT_ROOT,

@@ -39,6 +39,8 @@ def image_need(docker_info: Mapping[str, Any], size: int) -> DiskNeed:
         if in_containerd
         else "data-root in /etc/docker/daemon.json"
     )
+    # That store keeps the compressed layers as well.
+    size = size * 3 // 2 if in_containerd else size
     return DiskNeed("the image", Path(root), size, f"free space, or set {setting} to the NVMe")
 
 

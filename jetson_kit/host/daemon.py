@@ -3,7 +3,6 @@
 import os
 import signal
 import subprocess
-import sys
 import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, suppress
@@ -13,7 +12,9 @@ from typing import Literal
 
 from jetson_kit.errors import BusyError, HostError
 from jetson_kit.host import locks
+from jetson_kit.host.children import python_module
 from jetson_kit.host.home import Home
+from jetson_kit.host.signals import HungUp
 
 _DETACHED_MARK = "_JETSON_COSMOS_DETACHED"
 _POLL_S = 0.05
@@ -84,7 +85,7 @@ class Daemon:
             self.log_file.replace(self.log_file.with_suffix(".log.1"))
         with self.log_file.open("ab") as output, self.log_file.open(errors="replace") as log:
             child = subprocess.Popen(
-                [sys.executable, "-m", "jetson_kit", *args],
+                [*python_module("jetson_kit"), *args],
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
@@ -101,6 +102,9 @@ class Daemon:
                     if code is not None:
                         return code if code > 0 else 1
                     time.sleep(_POLL_S)
+            except HungUp:
+                # A start takes minutes, and a dropped SSH connection must not undo it.
+                raise
             except KeyboardInterrupt:
                 child.terminate()
                 child.wait()

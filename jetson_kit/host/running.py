@@ -2,16 +2,19 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterable
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+from jetson_kit.host.last_start import read_lines
 from jetson_kit.units import MIB
 
 _LOG_BYTES = 20 * MIB
 _LONGEST_LINE = 64 * 1024
+_LINES_KEPT, _LONGEST_KEPT = 2000, 1000
 
 
 @dataclass(frozen=True)
@@ -41,16 +44,26 @@ class EngineLog:
     def __init__(self, path: Path, secret: str, on_line: Callable[[str], None]) -> None:
         self._path, self._secret, self._on_line = path, secret.encode(), on_line
         self._reader: threading.Thread | None = None
-        self._size = 0
+        self._size = self._count = self._written = 0
+        self._recent: deque[str] = deque(maxlen=_LINES_KEPT)
         self.ended = threading.Event()
         """Set when the output ends, which is the first sign of an exit."""
-        path.parent.mkdir(parents=True, exist_ok=True)
-        self._rotate()
+        with suppress(OSError):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            self._rotate()
 
     def follow(self, chunks: Iterable[bytes]) -> None:
         self.ended.clear()
         self._reader = threading.Thread(target=self._copy, args=(chunks,), daemon=True)
         self._reader.start()
+
+    def lines(self) -> Iterator[str]:
+        """From the file, or the last ones from memory if the disk did not take them all."""
+        if self._written == self._count:
+            with suppress(OSError), self._path.open("rb") as file:
+                yield from read_lines(file)
+                return
+        yield from list(self._recent)
 
     def drain(self) -> None:
         if self._reader:
@@ -58,13 +71,17 @@ class EngineLog:
 
     def add(self, line: bytes) -> None:
         line = line.replace(self._secret, b"***")
+        text = line.decode(errors="replace")
+        self._recent.append(text[:_LONGEST_KEPT])
+        self._count += 1
+        self._on_line(text)
         # A full disk must not stop the reading, or the engine would block on its output.
         with suppress(OSError):
             if self._size > _LOG_BYTES:
                 self._rotate()
             with self._path.open("ab") as file:
                 self._size += file.write(line + b"\n")
-            self._on_line(line.decode(errors="replace"))
+            self._written += 1
 
     def _rotate(self) -> None:
         with suppress(FileNotFoundError):

@@ -24,6 +24,10 @@ class ServerRecord:
     restarts: int = 0
     last_failure: dict[str, Any] | None = None
 
+    def __post_init__(self) -> None:
+        if self.last_failure and not self.last_failure.keys() >= {"time", "summary", "remedy"}:
+            raise ValueError("not a failure")
+
 
 def save_server(home: Home, record: ServerRecord) -> None:
     write_record(Daemon(home, "server").record_file, record)

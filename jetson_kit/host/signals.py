@@ -9,16 +9,20 @@ class Terminated(KeyboardInterrupt):
     """SIGTERM, which unwinds as Ctrl-C does."""
 
 
+class HungUp(KeyboardInterrupt):
+    """SIGHUP: the terminal is gone."""
+
+
 def interrupt_on_signals() -> None:
     """Make a kill or a dropped SSH connection clean up as Ctrl-C does. nohup's choice is kept."""
 
     def terminate(number: int, frame: object) -> None:
-        raise Terminated
+        raise HungUp if number == signal.SIGHUP else Terminated
 
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, terminate)
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
-        signal.signal(signal.SIGHUP, signal.default_int_handler)
+        signal.signal(signal.SIGHUP, terminate)
 
 
 @contextmanager

@@ -29,6 +29,8 @@ class Room:
     at_least_cost: int
     """The engine's processes are taken at the least that has been reported."""
     utmost: int
+    all_free: int
+    """Only for when the engine's own figures show that nothing less will do."""
 
     def capped(self, limit: float) -> "Room":
         return Room(*(min(each, int(limit)) for each in vars(self).values()))
@@ -45,9 +47,10 @@ def room_in(job: Job, memory: Memory, sizes: Sizes) -> Room:
             with_reserves=reserved - estimate.processes,
             at_least_cost=reserved - estimate.least_processes,
             utmost=free - estimate.least_processes,
+            all_free=free - GATEWAY_BYTES,
         )
     else:
-        room = Room(free - system, free - system, free - system, free)
+        room = Room(free - system, free - system, free - system, free, free)
     ceiling = job.choices.gpu_memory_utilization if job.has_utilization else None
     return room.capped((ceiling or MAX_UTILIZATION) * memory.total + 1)
 
@@ -116,12 +119,19 @@ def first_plan(job: Job, memory: Memory, correction: Correction | None = None) -
     if needed / (1 + _MARGIN) - ESTIMATE_ERROR > room.utmost:
         raise refusal(job, memory, sizes, correction)
     share = min(share_above(needed, memory.total), share_below(room.utmost, memory.total))
-    utilization = (job.choices.gpu_memory_utilization or share) if job.has_utilization else None
+    notes = []
+    if asked := job.choices.gpu_memory_utilization:
+        most = room.utmost if job.choices.reserve else room.all_free
+        share = asked if asked * memory.total <= most else share_below(most, memory.total)
+        if share < asked and job.has_utilization:
+            notes.append(f"A utilization of {asked} is more than is free, so the plan has {share}.")
+    if sizes != top:
+        notes.append(
+            f"Memory is short, so the plan is smaller than {job.target.profile_name} allows."
+        )
+    utilization = share if job.has_utilization else None
     plan = with_cautions(Plan(job, sizes, utilization, memory, correction))
-    if sizes == top:
-        return plan
-    smaller = f"Memory is short, so the plan is smaller than {job.target.profile_name} allows."
-    return replace(plan, cautions=(smaller, *plan.cautions))
+    return replace(plan, cautions=(*notes, *plan.cautions))
 
 
 def budget_of(plan: Plan) -> int:

@@ -50,17 +50,17 @@ def recover(failures: Sequence[Failure], memory: Memory) -> Plan | GiveUp:
     # The engine's share is of the total that it sees.
     totals = [each.diagnosis.figures.total for each in failures if each.diagnosis.figures.total]
     memory = replace(memory, total=totals[-1] if totals else memory.total)
-    correction = _correction(failures[-1], memory.total)
+    correction = _correction(failures, memory.total)
     rungs = _rungs(failures)
     room = budget.room_in(job, memory, rungs[0]).capped(_proven_ceiling(failures, memory))
-    if reason := _hopeless(failures, rungs[-1], room.utmost, correction):
+    if reason := _hopeless(failures, rungs[-1], room.all_free, correction):
         return GiveUp(reason)
     aim = room.capped(_aim(failures[-1], memory.total))
     sizes = budget.best_fit(job, rungs, aim, memory.total, correction) or rungs[-1]
     tried = [each.plan.settings for each in failures if each.diagnosis.step != "race"]
     for candidate in rungs[rungs.index(sizes) :]:
         needed = budget.need(job, candidate, correction)
-        share = _utilization(failures[-1], needed, room.utmost, memory.total)
+        share = _utilization(failures, needed, room.all_free, memory.total)
         if (candidate, share) not in tried:
             return budget.with_cautions(Plan(job, candidate, share, memory, correction))
     return GiveUp("The smallest useful plan does not fit.")
@@ -85,12 +85,20 @@ def changes(old: Plan, new: Plan) -> str:
     return ", ".join(changed) or "the same plan"
 
 
-def _correction(last: Failure, total: int) -> Correction:
-    figures = last.diagnosis.figures
-    if last.diagnosis.step == "kv_sizing" and figures.kv_available is None:
-        # No figure was printed, so take the budget to have been clearly too small.
-        figures = replace(figures, kv_available=-GIB // 4)
-    return measured(last.plan, figures, total)
+def _correction(failures: Sequence[Failure], total: int) -> Correction:
+    plan, diagnosis = failures[-1].plan, failures[-1].diagnosis
+    figures = diagnosis.figures
+    if figures.kv_available is not None:
+        return measured(plan, figures, total)
+    heavier = (figures.weights or 0) - plan.job.estimate(plan.sizes).weights
+    extra = (
+        max(plan.correction.extra_bytes, heavier) if heavier > 0 else plan.correction.extra_bytes
+    )
+    if diagnosis.step == "kv_sizing":
+        # The shortfall was not printed, so guess at it, and four times as much each time.
+        guessed = replace(figures, kv_available=-(GIB // 16) * 4 ** len(failures))
+        extra = max(extra, measured(plan, guessed, total).extra_bytes)
+    return replace(plan.correction, extra_bytes=extra)
 
 
 def _rungs(failures: Sequence[Failure]) -> list[Sizes]:
@@ -132,8 +140,10 @@ def _hopeless(
     failures: Sequence[Failure], smallest: Sizes, utmost: int, correction: Correction
 ) -> str | None:
     plan, diagnosis = failures[-1].plan, failures[-1].diagnosis
-    if diagnosis.step in ("load", "profile") and plan.sizes == smallest and len(failures) > 1:
-        return "Even the smallest useful plan does not fit."
+    # The context plays no part before the KV cache is sized.
+    nothing_to_cut = replace(plan.sizes, max_model_len=smallest.max_model_len) == smallest
+    if diagnosis.step in ("load", "profile") and nothing_to_cut and len(failures) > 1:
+        return "Even the smallest pictures and batches do not fit."
     estimate = plan.job.estimate(smallest)
     # Smaller pictures may save more than the estimate says, so only the rest is certain.
     least = estimate.before_kv + min(0, correction.extra_bytes) - budget.ESTIMATE_ERROR
@@ -146,7 +156,8 @@ def _hopeless(
     return None
 
 
-def _utilization(last: Failure, needed: int, utmost: int, total: int) -> float | None:
+def _utilization(failures: Sequence[Failure], needed: int, utmost: int, total: int) -> float | None:
+    last = failures[-1]
     before, step = last.plan.utilization, last.diagnosis.step
     if before is None:
         return None
@@ -154,7 +165,10 @@ def _utilization(last: Failure, needed: int, utmost: int, total: int) -> float |
     if step == "kv_sizing":
         share = max(share, before)
     elif step == "profile":
-        share = before
+        share = max(share, before) if last.diagnosis.figures.weights else before
+        if len(failures) == MAX_STARTS - 1:
+            # No later start could take back a KV cache that is far too large.
+            share = min(share, budget.share_above(1.3 * needed, total))
     elif step == "load":
         share = min(share, before)
     elif last.diagnosis.figures.kv_available is None:

@@ -7,7 +7,7 @@ from jetson_kit.planning.detect import Memory
 from jetson_kit.planning.diagnosis import Figures
 from jetson_kit.planning.plan import Correction, Job, Plan
 from jetson_kit.planning.recover import measured
-from jetson_kit.planning.sizes import Sizes
+from jetson_kit.planning.sizes import MIN_IMAGE_PIXELS, TEXT_TOKENS, Sizes
 from jetson_kit.units import GIB
 
 _CLEARLY_MORE = GIB // 2
@@ -21,6 +21,18 @@ class Learned:
     """The memory that was available when it started."""
     figures: Figures
     correction: Correction
+
+    def __post_init__(self) -> None:
+        """A stored file may have been edited; a wrong one is set aside like a damaged one."""
+        sizes = self.sizes
+        counts = (sizes.max_images, sizes.max_num_seqs, sizes.max_batch_tokens)
+        if (
+            min(*counts, sizes.max_video_pixels + 1, self.correction.kv_scale) < 1
+            or sizes.max_model_len < TEXT_TOKENS
+            or sizes.max_image_pixels < MIN_IMAGE_PIXELS
+            or not (self.utilization is None or 0 < self.utilization <= 1)
+        ):
+            raise ValueError("not a plan that can run")
 
 
 def learn(plan: Plan, figures: Figures) -> Learned:

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from jetson_kit.errors import HostError
+from jetson_kit.host.children import python_module
 from jetson_kit.store.failures import DownloadCancelledError, unreachable
 
 Message = dict[str, Any]
@@ -44,7 +45,7 @@ def ask(
         if os.path.isfile(bundle):
             env["SSL_CERT_FILE"] = bundle
     with subprocess.Popen(
-        [sys.executable, "-m", f"{__package__}.{module}"],
+        python_module(f"{__package__}.{module}"),
         # -m imports from the working folder, and the user's may hold a registry.py.
         cwd=Path(__file__).parents[2],
         env=env,

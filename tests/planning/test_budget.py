@@ -140,3 +140,9 @@ def test_a_cramped_plan_is_left_behind_once_memory_is_freed():
     assert cramped.sizes.max_model_len < 2048
     freed = starting_plan(cramped.job, cramped.job.target.memory, learn(cramped, Figures()))
     assert freed.sizes.max_model_len == 2048
+
+
+def test_a_users_utilization_does_not_eat_their_reserve():
+    plan = planned("agx-orin-32-r36", reserve=10 * GIB, gpu_memory_utilization=0.8)
+    assert budget.budget_of(plan) + 10 * GIB < plan.memory.available
+    assert "more than is free" in plan.cautions[0]

@@ -89,6 +89,7 @@ def test_anything_else_is_not_retried():
     "diagnosis",
     [
         failed("load"),
+        failed("profile"),
         failed("free_check", free=2.0, total=7.44),
         failed("kv_sizing", kv_available=-4),
         failed("kv_sizing", kv_available=-4, weights=7),
@@ -101,9 +102,8 @@ def test_a_hopeless_case_stops_within_two_starts(diagnosis):
 
 
 @pytest.mark.parametrize(("board", "context"), [(NANO, 512), (AGX, 4096)])
-@pytest.mark.parametrize("step", ["kv_alloc", "profile"])
-def test_the_last_start_has_the_smallest_useful_plan(board, context, step):
-    plans, _ = starts(job_on(board), lambda plan: failed(step))
+def test_the_last_start_has_the_smallest_useful_plan(board, context):
+    plans, _ = starts(job_on(board), lambda plan: failed("kv_alloc"))
     last = plans[-1].sizes
     assert (last.max_model_len, last.max_image_pixels, last.max_video_pixels) == (context, 65536, 0)
 
@@ -179,3 +179,22 @@ def test_an_engine_with_other_figures_is_served_whenever_a_plan_clearly_fits(
     smallest = 2.91 + overhead + job.target.profile.min_model_len * 112 / 2**20
     assume(smallest + 0.2 < free)
     assert starts(job, engine)[1] is None
+
+
+def test_weights_heavier_than_their_files_are_taken_from_the_log():
+    job = job_on(NANO)
+    job = replace(job, checkpoint=replace(job.checkpoint, weights_bytes=20_000_000))
+    too_low = failed("kv_sizing", weights=2.91)
+    plans, ending = starts(job, lambda plan: too_low if plan.utilization < 0.52 else None)
+    assert (len(plans), ending) == (2, None)
+
+
+def test_every_reserve_yields_before_it_gives_up():
+    def engine(plan):
+        kv = plan.utilization * 7.44 - 2.91 - 2.5
+        needed = plan.sizes.max_model_len * 112 / 2**20
+        return failed("kv_sizing", kv_available=kv) if kv < needed else None
+
+    plans, ending = starts(job_on(NANO), engine)
+    assert (len(plans), ending) == (2, None)
+    assert "reserves yield" in plans[-1].cautions[0]

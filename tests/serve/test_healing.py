@@ -1,5 +1,6 @@
 """Faults under request load, on real Docker."""
 
+import psutil
 import pytest
 
 from tests.serve.faults import FAULTS, QUICK_WATCH, Load, inject
@@ -58,3 +59,10 @@ def test_it_survives_a_restart_of_docker(nano, kit, standin, docker_client):
         nano.wait_for("the return", state="ready")
         assert nano.names()
         kit.json("stop")
+
+
+def test_it_heals_when_nothing_can_be_written(nano, kit, standin, docker_client):
+    nano.start()
+    psutil.Process(kit.json("status")["pid"]).rlimit(psutil.RLIMIT_FSIZE, (0, 0))
+    inject("kill", kit, standin, docker_client)
+    wait_until(lambda: len(standin.starts) == 2 and nano.ask().is_success, 120, "the restart")

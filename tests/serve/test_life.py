@@ -4,6 +4,8 @@ import json
 import os
 import signal
 import socket
+import sys
+from pathlib import Path
 
 import httpx
 import psutil
@@ -129,3 +131,13 @@ def test_of_two_serves_at_once_one_wins(nano, kit, standin):
     assert loser.wait(60) == 11
     assert len(standin.starts) == 1
     assert nano.names()
+
+
+def test_a_detached_start_outlives_its_terminal_and_the_users_own_modules(nano, kit, standin):
+    standin.figures["start_delay_s"] = 2
+    kit.command = [str(Path(sys.executable).with_name("jetson-cosmos"))]
+    (kit.folder / "secrets.py").write_text("WIFI = 'hunter2'\n")
+    waiting = nano.foreground("--detach")
+    wait_until(lambda: standin.starts, 120, "the start")
+    waiting.send_signal(signal.SIGHUP)
+    nano.wait_for("the server", state="ready")

@@ -1,7 +1,5 @@
 """The main job on real engines and real models."""
 
-import json
-
 import pytest
 
 from tests.serve.server import Server
@@ -61,7 +59,7 @@ def test_up_on_a_bare_pc_installs_and_serves_the_stand_in(kit):
 @pytest.mark.parametrize(
     ("board", "tokens_of_1080p"),
     [
-        ("super-nano-r36", 299),
+        ("super-nano-r36", 276),
         ("orin-nx-16-r36", 1008),
         ("agx-orin-64-r36", 2040),
         ("thor-r38", 2040),
@@ -78,4 +76,4 @@ def test_real_vllm_takes_each_profiles_flags_and_keeps_to_its_caps(
     assert server.http.get("/v1/models").json()["data"][0]["max_model_len"] == plan["max_model_len"]
     small, large = (server.ask(size=size, max_tokens=1) for size in [(256, 256), (1920, 1080)])
     tokens = [reply.json()["usage"]["prompt_tokens"] for reply in (small, large)]
-    assert tokens[1] - tokens[0] + 64 == tokens_of_1080p, json.dumps(plan)
+    assert tokens[1] - tokens[0] + 64 == tokens_of_1080p

@@ -48,6 +48,7 @@ def test_the_running_server_steps_aside_and_returns_with_the_winner(nano, kit, s
     # The server; then the current plan, a larger batch, no prefix cache and a smaller batch.
     standin.per_start = [{}, slow, {"behaviour": "garbage"}, quick, {"log": "RuntimeError: no"}]
     kit.on_board(NANO, available_kib=7_200_000)
+    kit.env["JETSON_COSMOS_RESERVE"] = "10M"
     nano.start()
     tuned = kit.json("tune", *BRIEF, timeout=300)
     verdicts = [trial["verdict"].partition(":")[0] for trial in tuned["trials"]]

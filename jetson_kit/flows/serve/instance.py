@@ -95,13 +95,16 @@ class Instance:
             return self.record(_DOCKER_LOST)
         with suppress(OSError):
             last_start.save_exit(self.home, ended.code, ended.oom_killed, was_ready)
-        return diagnose.diagnose(
+        rules = engine_named(self.plan.job.engine).rules()
+        found = diagnose.diagnose(
             self.log.lines(),
             exit_code=ended.code,
             oom_killed=ended.oom_killed,
             was_ready=was_ready,
-            extra_rules=engine_named(self.plan.job.engine).rules(),
+            extra_rules=rules,
         )
+        # `diagnose` does not know which engine wrote the log.
+        return self.record(found) if rules else found
 
     def explain_wrong_answer(self, asked: str, answered: str) -> Diagnosis:
         found = diagnose.wrong_answer(asked, answered, self.log.lines())

@@ -75,6 +75,7 @@ class _Supervisor:
         url = local_url(options.gateway.host, options.gateway.port) + "/v1"
         self._record = ServerRecord("starting", url, pid=os.getpid())
         self._reporting = threading.Lock()
+        self._shrunk_while_serving = False
         self._starter = Starter(home, emit, options.patience.verify, self._on_phase, self._failed)
 
     def run(self, on_ready: Callable[[ServerRecord], None], ask: AskForKey | None) -> None:
@@ -121,9 +122,11 @@ class _Supervisor:
             forget_learned(home, job)
         if remove_leftovers(home):
             self._emit(Note("Removed the engine that an earlier server left behind."))
-            self._starter.drop_caches(job)
-        plan = provide(home, options.choices, self._emit, ask=ask, offline=options.offline)
+        # Before planning too: Thor's driver keeps freed pages until caches are dropped.
         self._starter.drop_caches(job)
+        plan = provide(home, options.choices, self._emit, ask=ask, offline=options.offline)
+        if not job.checkpoint.present:
+            self._starter.drop_caches(job)
         sizes = plan.sizes
         share = f", utilization {plan.utilization}" if plan.utilization else ""
         self._emit(
@@ -139,6 +142,8 @@ class _Supervisor:
     def _plan_after(self, plan: Plan, failure: Diagnosis) -> Plan:
         smaller = recover([Failure(plan, failure)], self._starter.reclaim_memory(plan))
         following = smaller if isinstance(smaller, Plan) else plan
+        # Another program may have been the cause, so the next `serve` tries the full plan again.
+        self._shrunk_while_serving |= following.settings != plan.settings
         self._emit(Caution(f"{failure.summary} Restarting with {changes(plan, following)}."))
         return following
 
@@ -176,8 +181,9 @@ class _Supervisor:
 
     def _open(self, instance: Instance, **changed: Any) -> None:
         plan, upstream = replace(instance.plan, proven=True), instance.upstream()
-        with suppress(OSError):
-            save_learned(self._home, plan.job, learn(plan, instance.figures()))
+        if not self._shrunk_while_serving:
+            with suppress(OSError):
+                save_learned(self._home, plan.job, learn(plan, instance.figures()))
         self._gateway.open(upstream)
         document = plan_document(self._home, plan)
         document["max_model_len"] = upstream.limits.max_model_len
