@@ -79,6 +79,8 @@ class Image(Table):
     program: tuple[str, ...] = ()
     """How its server is called, where that is not the engine's usual name on the PATH."""
     needs_ngc_key: bool = False
+    needs_frame_hint: bool = False
+    """Its vLLM, before 0.17, profiles a clip as long as the context unless told a frame count."""
     verified: bool = False
     """Whether somebody has reported it serving the model on such a board."""
     source: str = ""

@@ -1,6 +1,7 @@
 """vLLM in a container, with flags that are valid from 0.13 on."""
 
 import json
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -9,6 +10,7 @@ from typing import Any
 from jetson_kit.engines import flags
 from jetson_kit.engines.launch import QUIET_ENV, Engine, Launch, Place, program_of
 from jetson_kit.engines.model_files import capped_processors, without_fp8_kv
+from jetson_kit.errors import UsageError
 from jetson_kit.planning.checkpoint import Checkpoint
 from jetson_kit.planning.limits import Limits
 from jetson_kit.planning.plan import Choices, Estimate, Plan
@@ -23,6 +25,12 @@ _FITTED_VISION_WIDTH = 1024
 # The API server and the engine core, outside the budget: two field runs' peaks.
 _PROCESS_BYTES = int(2.1 * GIB)
 _LEAST_PROCESS_BYTES = int(1.2 * GIB)
+_SIZING_FLAGS = (
+    "no-enforce-eager",
+    "max-num-batched-tokens",
+    "max-num-seqs",
+    "limit-mm-per-prompt",
+)
 _GPU_FLAGS = ("--tensor-parallel-size", "-tp")
 
 
@@ -52,7 +60,7 @@ def _profiled_vision_tokens(checkpoint: Checkpoint, sizes: Sizes) -> int:
 def launch(plan: Plan, place: Place) -> Launch:
     job, sizes, soc = plan.job, plan.sizes, plan.job.target.soc
     own = flags.given(job.choices.engine_flags)
-    media = {"image": sizes.max_images, "video": 1 if sizes.max_video_pixels else 0}
+    media = {"image": sizes.max_images, "video": _video_limit(plan)}
     planned = {
         "max-model-len": sizes.max_model_len,
         "gpu-memory-utilization": plan.utilization,
@@ -98,6 +106,27 @@ def launch(plan: Plan, place: Place) -> Launch:
     )
 
 
+def _video_limit(plan: Plan) -> int | dict[str, int]:
+    sizes, image = plan.sizes, plan.job.image
+    if not (sizes.max_video_pixels and image and image.needs_frame_hint):
+        return 1 if sizes.max_video_pixels else 0
+    # Just enough frames of the largest picture to reach the clip's cap.
+    pairs = math.ceil(sizes.max_video_pixels / (2 * sizes.max_image_pixels))
+    return {"count": 1, "num_frames": 2 * pairs}
+
+
+def _caution(plan: Plan) -> str | None:
+    own = flags.given(plan.job.choices.engine_flags)
+    sizing = ", ".join(f"--{name}" for name in own if name in _SIZING_FLAGS)
+    return f"The memory estimate does not count your {sizing}." if sizing else None
+
+
+def _tokens(text: str) -> int:
+    """As vLLM reads it: 8k is 8,000 and 8K is 8,192."""
+    scale = {"k": 1000, "K": 1024}.get(text[-1])
+    return int(float(text[:-1]) * scale) if scale else int(text)
+
+
 def _for_cosmos3_and_several_gpus(plan: Plan) -> dict[str, object]:
     job, source = plan.job, plan.job.checkpoint.source
     user_splits = flags.number(job.choices.engine_flags, *_GPU_FLAGS)
@@ -111,13 +140,18 @@ def _for_cosmos3_and_several_gpus(plan: Plan) -> dict[str, object]:
 
 def read_flags(choices: Choices) -> Choices:
     """A context or a utilization after `--` is the user's value, as if given to the kit."""
+    if any(name.startswith("limit-mm-per-prompt.") for name in flags.given(choices.engine_flags)):
+        raise UsageError(
+            "One key of --limit-mm-per-prompt would leave the others at vLLM's 999.",
+            next_step="""give both, as in --limit-mm-per-prompt '{"image":2,"video":0}'""",
+        )
     numbers: dict[str, tuple[Callable[[str], float], float]] = {
-        "max-model-len": (int, float("inf")),
+        "max-model-len": (_tokens, float("inf")),
         "gpu-memory-utilization": (float, 1),
     }
     for name, (number, most) in numbers.items():
         # Values such as `auto` are left for vLLM to read.
-        with suppress(KeyError, IndexError, ValueError):
+        with suppress(KeyError, IndexError, ValueError, OverflowError):
             value = number(flags.given(choices.engine_flags)[name][0])
             if 0 < value <= most:
                 changed: dict[str, Any] = {name.replace("-", "_"): value}
@@ -145,5 +179,11 @@ def _compact(value: object) -> str:
 
 
 ENGINE = Engine(
-    "vllm", estimate, launch, has_utilization=True, read_flags=read_flags, gpu_flags=_GPU_FLAGS
+    "vllm",
+    estimate,
+    launch,
+    has_utilization=True,
+    read_flags=read_flags,
+    gpu_flags=_GPU_FLAGS,
+    caution=_caution,
 )

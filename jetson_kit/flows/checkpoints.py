@@ -1,6 +1,7 @@
 """From what `--model` names to what is known about that checkpoint."""
 
 import json
+import os
 import re
 from collections.abc import Callable
 from dataclasses import replace
@@ -38,7 +39,7 @@ def published_as(catalog: Catalog, typed: str) -> tuple[str, Source, Model | Non
     for name, model in catalog.models.items():
         if typed.lower() in (name.lower(), model.ref.lower()):
             return name, model.published, model
-    if Path(typed).expanduser().exists():
+    if Path(os.path.expanduser(typed)).exists():
         return None
     if _HUB_ID.fullmatch(typed):
         return _safe_name(typed.partition("/")[2]), Source("hub", typed), None
@@ -54,7 +55,7 @@ def published_as(catalog: Catalog, typed: str) -> tuple[str, Source, Model | Non
 def find_checkpoint(home: Home, catalog: Catalog, typed: str) -> Checkpoint:
     published = published_as(catalog, typed)
     if published is None:
-        folder = Path(typed).expanduser().resolve()
+        folder = Path(os.path.expanduser(typed)).resolve()
         library.check_folder(folder, mounted=False)
         return _from_folder(_safe_name(_model_name(folder)), folder)
     name, source, model = published

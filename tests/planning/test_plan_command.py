@@ -41,7 +41,9 @@ def test_each_board_gets_its_image_caps_and_environment(kit, tmp_path, board, im
     plan = kit.on_board(board).json("plan", "--model", model)
     assert plan["image"] == image
     assert any("unverified" in warning for warning in plan["warnings"]) == ("r39" in board)
-    assert json.loads(flag(plan, "--limit-mm-per-prompt"))["video"] == 1
+    hinted = {"count": 1, "num_frames": 2 if board == NANO else 6}
+    video_limit = json.loads(flag(plan, "--limit-mm-per-prompt"))["video"]
+    assert video_limit == (1 if "r39" in board else hinted)
     assert flag(plan, "--mm-processor-cache-gb") == "0"
     assert (
         seen(plan, "preprocessor_config.json")["size"]["longest_edge"] == plan["max_image_pixels"]
@@ -92,7 +94,7 @@ def test_a_pc_plans_for_a_named_board_and_says_what_it_assumes(kit):
 
 
 def test_engine_flags_win(kit):
-    own = ["--max_model_len=1024", "--no-enforce-eager", "--max-num-seqs", "2"]
+    own = ["--max_model_len=1K", "--no-enforce-eager", "--max-num-seqs", "2"]
     plan = kit.on_board(NANO).json("plan", "--max-model-len", "768", "--", *own)
     assert (plan["max_model_len"], flag(plan, "--max-model-len")) == (1024, "1024")
     assert (plan["max_num_seqs"], flag(plan, "--max-num-seqs")) == (2, "2")
@@ -142,6 +144,7 @@ def test_what_cannot_fit_is_refused_with_the_shortfall_and_what_would(kit):
     [
         (["--profile", "supernano"], "Did you mean super-nano?"),
         (["--model", "./nowhere"], "not a folder"),
+        (["--model", "~nobody-here/m"], "not a folder"),
         (["--reserve", "2"], "give a unit"),
         (["--gpu-memory-utilization", "55"], "such as 0.55"),
         (["--max-model-len", "100"], "cannot hold a picture"),

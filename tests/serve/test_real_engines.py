@@ -69,10 +69,15 @@ def test_real_vllm_takes_each_profiles_flags_and_keeps_to_its_caps(
     kit, docker_host, vllm_image_tf4, tiny_qwen_dir, board, tokens_of_1080p
 ):
     kit.use_docker(docker_host).on_board(board)
-    server = Server(kit, "--image", vllm_image_tf4, "--model", tiny_qwen_dir)
+    # Under the entry of the board's own image, so that it gets that image's flags.
+    (kit.home / "profiles").mkdir(parents=True)
+    entry = "thor-r38" if "thor" in board else "orin-r36"
+    (kit.home / "profiles/own.toml").write_text(f'[images.{entry}]\ntag = "{vllm_image_tf4}"\n')
+    server = Server(kit, "--model", tiny_qwen_dir)
     # Unfitted, so that it is the mounted files that cap the picture.
     server.start("--no-verify", "--no-fit", timeout=600)
     plan = kit.json("status")["plan"]
+    assert "num_frames" in plan["command"][plan["command"].index("--limit-mm-per-prompt") + 1]
     assert server.http.get("/v1/models").json()["data"][0]["max_model_len"] == plan["max_model_len"]
     small, large = (server.ask(size=size, max_tokens=1) for size in [(256, 256), (1920, 1080)])
     tokens = [reply.json()["usage"]["prompt_tokens"] for reply in (small, large)]
