@@ -32,12 +32,12 @@ def trip(tmp_path, monkeypatch):
     choices = Choices("super-nano", str(model), "transformers", max_model_len=1024)
     monkeypatch.setenv("JETSON_COSMOS_SYSROOT", str(tmp_path / "root"))
 
-    def create(emit=ignore, l4t="36.5", **changed):
+    def create(emit=ignore, l4t="39.2", **changed):
         write_board(tmp_path / "root")
         create_bundle(pc, file, replace(choices, **changed), l4t, emit, with_packages=False)
 
-    def install(emit=ignore, on="super-nano-r36", **changed):
-        write_board(tmp_path / "root", on, **changed)
+    def install(emit=ignore, on="super-nano-r36", l4t="39.2.1"):
+        write_board(tmp_path / "root", on, l4t=on and l4t)
         install_bundle(board, file, emit)
 
     def installed():
@@ -136,10 +136,10 @@ def test_a_cut_or_a_changed_byte_is_refused_wherever_it_is(trip):
     assert trip.installed() == {}
 
 
-@pytest.mark.parametrize("here", [{"on": "thor-r38"}, {"on": None}, {"l4t": "39.2.0"}])
+@pytest.mark.parametrize("here", [{"on": "thor-r38"}, {"on": None}, {"l4t": "36.5.0"}])
 def test_another_board_or_release_is_refused(trip, here):
     trip.create()
-    with pytest.raises(UnsupportedError, match=r"for super-nano on L4T 36\.5"):
+    with pytest.raises(UnsupportedError, match=r"for super-nano on L4T 39\.2"):
         trip.install(**here)
 
 

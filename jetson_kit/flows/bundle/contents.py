@@ -38,6 +38,8 @@ class BundledImage:
     """Unpacked."""
     min_l4t: str
     below_l4t: str
+    named: bool
+    """Whether --image chose it."""
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from jetson_kit.catalog.schema import Image
 from jetson_kit.engines.registry import engine_named
 from jetson_kit.errors import InputError, UsageError
 from jetson_kit.events import Emit, Note
+from jetson_kit.flows import images
 from jetson_kit.flows.access import AskForKey
 from jetson_kit.flows.bundle import cargo, destination
 from jetson_kit.flows.bundle.contents import (
@@ -69,13 +70,14 @@ def create_bundle(
     catalog = catalog_of(home)
     site = name_site(catalog, detect(read_facts(), catalog), choices.profile, l4t)
     job = job_at(site, home, catalog, choices)
-    extras = ("webui", *filter(None, [engine_named(job.engine).extra])) if with_packages else ()
+    of_engine = None if job.image else engine_named(job.engine).extra
+    extras = ("webui", *filter(None, [of_engine])) if with_packages else ()
     with ExitStack() as stack:
         needs, wanted = Needs(), None
         with needs.noting_problems():
             if job.image:
                 client = stack.enter_context(closing(docker.connect()))
-                wanted = _need_image(needs, client, job.image, site, emit)
+                wanted = _need_image(needs, home, client, job.image, site, emit)
         with needs.noting_problems():
             _need_checkpoint(needs, home, job, emit, ask)
         size = job.checkpoint.weights_bytes + (wanted.size if wanted else 0)
@@ -94,7 +96,7 @@ def create_bundle(
             job.checkpoint.name, job.checkpoint.source, manifest.revision if manifest else ""
         )
         parts = _file_parts(home, job, work, with_packages)
-        image = _add_image(parts, wanted, site, known_secrets(home), emit) if wanted else None
+        image = _add_image(parts, home, job, wanted, site, emit) if wanted else None
         contents = Contents(__version__, site, job.engine, model, image, extras, _limits(choices))
         _write(path, contents, parts, manifest, emit)
     return contents
@@ -114,11 +116,13 @@ def _refuse_what_cannot_travel(choices: Choices) -> None:
 
 
 def _need_image(
-    needs: Needs, client: DockerClient, image: Image, site: Site, emit: Emit
+    needs: Needs, home: Home, client: DockerClient, image: Image, site: Site, emit: Emit
 ) -> _WantedImage:
     tag, digest, architecture = image.tag, image.digest, site.architecture
     here = image_transfer.find_for(client, tag, digest, architecture)
     if here is None:
+        if image.needs_ngc_key:
+            images.sign_in(home, client, image)
         digest = own = image_transfer.digest_for(client, tag, digest, architecture)
         here = image_transfer.find_for(client, tag, own, architecture)
         if here is None:
@@ -150,16 +154,17 @@ def _file_parts(home: Home, job: Job, work: Path, with_scripts: bool) -> list[Pa
 
 
 def _add_image(
-    parts: list[Part], wanted: _WantedImage, site: Site, secrets: set[str], emit: Emit
+    parts: list[Part], home: Home, job: Job, wanted: _WantedImage, site: Site, emit: Emit
 ) -> BundledImage:
     listed = wanted.listed
     here = image_transfer.find_for(wanted.client, listed.tag, wanted.digest, site.architecture)
     if here is None:
         raise InputError(f"{listed.tag} was removed meanwhile.", next_step="run the command again")
-    cargo.refuse_secrets_in_image(listed.tag, here.env, secrets)
+    cargo.refuse_secrets_in_image(listed.tag, here.env, known_secrets(home))
     emit(Note("Progress pauses at the image while Docker prepares it, which can take minutes."))
     parts.append(Part(IMAGE, partial(image_transfer.save, wanted.client, here.id), here.size))
-    return BundledImage(listed.tag, here.id, here.size, listed.min_l4t, listed.below_l4t)
+    named = bool(job.choices.image)
+    return BundledImage(listed.tag, here.id, here.size, listed.min_l4t, listed.below_l4t, named)
 
 
 def _limits(choices: Choices) -> dict[str, int | float | str]:

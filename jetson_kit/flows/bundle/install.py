@@ -23,6 +23,7 @@ from jetson_kit.flows.checkpoints import published_as
 from jetson_kit.flows.jobs import catalog_of
 from jetson_kit.host import checks, docker, image_transfer
 from jetson_kit.host.daemon import Daemon
+from jetson_kit.host.digests import digest_file
 from jetson_kit.host.environments import ensure_environment, find_environment
 from jetson_kit.host.facts import read_facts
 from jetson_kit.host.files import write_atomically
@@ -70,6 +71,8 @@ def install_bundle(home: Home, path: Path, emit: Emit) -> Contents:
             with uninterrupted():
                 if client and image and image_id:
                     image_transfer.tag(client, image_id, image.tag)
+                    # A floating tag's record would keep the board on its earlier image.
+                    digest_file(home, image.tag).unlink(missing_ok=True)
                 _publish_model(home, archive, contents, work)
                 for script in (work / SCRIPTS).glob("*.js"):
                     write_atomically(scripts_folder(home) / script.name, script.read_bytes())
@@ -194,12 +197,13 @@ def _settings(
     profile, image = contents.site.profile, contents.image
     target = choose_target(facts, catalog, profile)
     usual = next((each.tag for each in target.images if each.engine == contents.engine), None)
+    tag = image.tag if image and (image.named or image.tag != usual) else None
     model = _model_setting(home, contents, catalog)
     return {
         "profile": profile if profile != target.device.profile else None,
         "model": model if model != target.profile.model else None,
-        "engine": contents.engine if contents.engine != target.profile.engine else None,
-        "image": image.tag if image and image.tag != usual else None,
+        "engine": contents.engine if tag or contents.engine != target.profile.engine else None,
+        "image": tag,
         **contents.limits,
     }
 

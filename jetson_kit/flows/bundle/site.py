@@ -2,13 +2,13 @@
 
 import platform
 import re
-from dataclasses import replace
 
 from jetson_kit.catalog.load import lookup
 from jetson_kit.catalog.schema import Catalog
+from jetson_kit.engines.registry import engine_named
 from jetson_kit.errors import UnsupportedError, UsageError
 from jetson_kit.flows.bundle.contents import Contents, Site
-from jetson_kit.flows.jobs import make_job
+from jetson_kit.flows.jobs import job_on
 from jetson_kit.host.home import Home
 from jetson_kit.host.wheels import Platform
 from jetson_kit.planning.detect import Device, HostFacts, Memory, release
@@ -60,16 +60,13 @@ def platform_of(site: Site) -> Platform:
 
 def job_at(site: Site, home: Home, catalog: Catalog, choices: Choices) -> Job:
     """The job on a typical, idle machine of that kind, whatever this one is."""
-    target = _typical(site, catalog)
-    engine = choices.engine or target.profile.engine
-    listed = next((image for image in target.images if image.engine == engine), None)
-    tag = choices.image or (listed.tag if listed else None)
-    job = make_job(home, replace(choices, profile=site.profile, image=tag))
-    if job.image and not tag:
+    job = job_on(home, catalog, _typical(site, catalog), choices)
+    if engine_named(job.engine).fetches_model:
         raise UnsupportedError(
-            f"We know no {engine} image for {site}.", next_step="name one with --image"
+            f"{job.engine} downloads its own weights, so a bundle cannot carry them.",
+            next_step="choose another --engine",
         )
-    return replace(job, target=target, image=job.image if choices.image else listed)
+    return job
 
 
 def _typical(site: Site, catalog: Catalog) -> Target:

@@ -5,6 +5,7 @@ from contextlib import closing
 
 from jetson_kit.engines.registry import engine_named
 from jetson_kit.errors import HostError
+from jetson_kit.flows import images
 from jetson_kit.flows.doctor.findings import Change, Finding, from_error
 from jetson_kit.host import checks, docker
 from jetson_kit.host.environments import find_environment
@@ -29,7 +30,7 @@ _LATER = "jetson-cosmos setup, or jetson-cosmos bundle install FILE"
 
 def check_engine(home: Home, job: Job | None) -> tuple[list[Finding], checks.DiskNeed | None]:
     """The findings, and what Docker's disk must still take."""
-    if job and (extra := engine_named(job.engine).extra):
+    if job and not job.image and (extra := engine_named(job.engine).extra):
         if find_environment(home, extra):
             return [
                 Finding("engine", "ok", f"{job.engine} is installed, and needs no Docker.")
@@ -57,7 +58,7 @@ def _check_docker(job: Job | None) -> tuple[list[Finding], checks.DiskNeed]:
     image = job.image if job else None
     with closing(docker.connect()) as client, docker.docker_errors("describing itself"):
         info = client.info()
-        missing = image if image and not docker.image_id(client, image.tag) else None
+        missing = image if image and not images.is_here(client, image) else None
     findings = [
         Finding("docker", "ok", f"Docker {info.get('ServerVersion')} runs."),
         Finding("group", "ok", "This user may use Docker."),

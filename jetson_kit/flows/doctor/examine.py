@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from jetson_kit.engines.registry import engine_named
 from jetson_kit.errors import HostError, KitError, UnsupportedError, UsageError
 from jetson_kit.events import Emit
 from jetson_kit.flows.doctor import board
@@ -83,8 +84,8 @@ def examine(home: Home, choices: Choices, ports: Ports, emit: Emit) -> Examinati
         findings.append(_port(Daemon(home, "server"), ports.host, ports.api, "problem"))
         findings.append(_port(Daemon(home, "webui"), "127.0.0.1", ports.webui, "warning"))
     with result.checking("keys") as findings:
-        findings += check_keys(home, job.checkpoint if job else None)
-    if job:
+        findings += check_keys(home, job)
+    if job and not engine_named(job.engine).fetches_model:
         with result.checking("checkpoint") as findings:
             findings.append(check_checkpoint(job.checkpoint, emit))
     return result

@@ -3,12 +3,14 @@
 import shlex
 from contextlib import suppress
 
+from jetson_kit.engines.registry import engine_named
 from jetson_kit.errors import KitError
 from jetson_kit.events import Emit
 from jetson_kit.flows.doctor.findings import Change, Finding, from_error
 from jetson_kit.host import keys
 from jetson_kit.host.home import Home
 from jetson_kit.planning.checkpoint import Checkpoint
+from jetson_kit.planning.plan import Job
 from jetson_kit.store import library, ngc_key
 from jetson_kit.store.manifest import MANIFEST_NAME
 from jetson_kit.webui.record import password_file
@@ -31,8 +33,8 @@ def check_checkpoint(checkpoint: Checkpoint, emit: Emit) -> Finding:
     return Finding("checkpoint", "ok", f"{name} has a whole structure, but no checksums.")
 
 
-def check_keys(home: Home, checkpoint: Checkpoint | None) -> list[Finding]:
-    findings = [_ngc_key(home, checkpoint)]
+def check_keys(home: Home, job: Job | None) -> list[Finding]:
+    findings = [_ngc_key(home, job)]
     try:
         keys.given_key() or keys.stored_key(home)
     except KitError as error:
@@ -51,14 +53,17 @@ def check_keys(home: Home, checkpoint: Checkpoint | None) -> list[Finding]:
     return findings
 
 
-def _ngc_key(home: Home, checkpoint: Checkpoint | None) -> Finding:
-    source = checkpoint.source if checkpoint and not checkpoint.present else None
-    if source is None or source.kind != "ngc":
+def _ngc_key(home: Home, job: Job | None) -> Finding:
+    source = job.checkpoint.source if job and not job.checkpoint.present else None
+    wanted = source.ref if source and source.kind == "ngc" else None
+    if job and engine_named(job.engine).fetches_model:
+        wanted = f"the weights of {job.engine}"
+    if wanted is None:
         return Finding("keys", "ok", "No NGC key is needed.")
     from jetson_kit.store.ngc import _usable
 
     try:
-        credentials = _usable(source.ref, ngc_key.find_credentials(home))
+        credentials = _usable(wanted, ngc_key.find_credentials(home))
     except KitError as error:
         return from_error("keys", error)
     return Finding("keys", "ok", f"There is an NGC key in {credentials.origin}; setup tries it.")
