@@ -3,6 +3,8 @@
 import asyncio
 import json
 import re
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import aiohttp
@@ -16,6 +18,7 @@ _PATIENT = aiohttp.ClientTimeout(total=None, sock_connect=10)
 _BRIEF = aiohttp.ClientTimeout(total=20)
 # Below the 5 s after which engines close an idle connection, so that we never race with that.
 _KEEP_ALIVE_S = 2
+_RESENDS = 2
 _TOO_LONG = re.compile(
     r"maximum (context|model) length|max_model_len|max_total_tokens|is too large"
     r"|exceeds the available context"
@@ -82,12 +85,13 @@ class Engine:
     async def _post(
         self, path: str, payload: Json, timeout: aiohttp.ClientTimeout
     ) -> aiohttp.ClientResponse:
-        return await self._session.post(
-            self.upstream.url + path,
-            data=json.dumps(payload).encode(),
-            timeout=timeout,
-            allow_redirects=False,
-        )
+        url, body = self.upstream.url + path, json.dumps(payload).encode()
+        post = partial(self._session.post, url, data=body, timeout=timeout, allow_redirects=False)
+        # vLLM 0.19 closes a connection just after an error reply, and does not announce it.
+        for _ in range(_RESENDS):
+            with suppress(aiohttp.ServerDisconnectedError, aiohttp.ClientOSError):
+                return await post()
+        return await post()
 
 
 def engine_refusal(status: int, said: Any) -> RefusalError:

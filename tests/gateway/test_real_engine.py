@@ -148,6 +148,7 @@ def test_a_wrong_count_is_mended_by_the_retry(tiny_qwen_engine):
         for asked in (500, 4096):
             request = question("word " * 2020, max_tokens=asked, ignore_eos=True)
             reply = client.post(CHAT, json=request)
+            assert reply.status_code == 200, (reply.headers.get(ADJUSTED), reply.text)
             assert "max_tokens" in reply.headers[ADJUSTED]
             assert reply.json()["usage"]["total_tokens"] == 2048
 
