@@ -79,6 +79,7 @@ class Image(Table):
     program: tuple[str, ...] = ()
     """How its server is called, where that is not the engine's usual name on the PATH."""
     needs_ngc_key: bool = False
+    ulimits: dict[str, int] = {}
     needs_frame_hint: bool = False
     """Its vLLM, before 0.17, profiles a clip as long as the context unless told a frame count."""
     verified: bool = False

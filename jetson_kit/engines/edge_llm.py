@@ -72,7 +72,7 @@ def rules() -> tuple["Rule", ...]:
             "edge_llm_no_tensorrt",
             "Edge-LLM cannot load TensorRT.",
             "sudo apt install nvidia-jetpack, and install jetson-cosmos with JetPack's Python.",
-            ("TensorRT prerequisite error:",),
+            ("TensorRT prerequisite error:", "No module named 'tensorrt'"),
         ),
         Rule(
             "edge_llm_wrong_board",

@@ -66,7 +66,7 @@ def launch(plan: Plan, place: Place) -> Launch:
         health_path="/v1/health/ready",
         thinks=job.checkpoint.thinks,
         inner_port=_PORT,
-        ulimits={"memlock": -1, "stack": 67_108_864, "nofile": 65_536},
+        ulimits=job.image.ulimits if job.image else {},
         ngc_key_variable="NGC_API_KEY",
     )
 

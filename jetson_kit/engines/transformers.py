@@ -14,6 +14,8 @@ from jetson_kit.units import GIB, KIB
 _RUNTIME_BYTES = GIB // 4
 _PROCESS_BYTES = GIB
 _VISION_BYTES_PER_TOKEN = 178 * KIB
+# Edge's model needs these for every picture, and its processor's default leaves them out.
+_TOKEN_TYPES = '{"processor_kwargs":{"return_mm_token_type_ids":true}}'
 
 
 def estimate(checkpoint: Checkpoint, sizes: Sizes, widening: int = 1) -> Estimate:
@@ -38,7 +40,13 @@ def launch(plan: Plan, place: Place) -> Launch:
     job = plan.job
     gpu = job.target.profile.hardware != "cpu"
     tiles = max(1, math.isqrt(plan.sizes.max_image_pixels) // job.checkpoint.shape.tile_edge)
-    planned = {"device": "auto" if gpu else "cpu", "dtype": "bfloat16" if gpu else "float32"}
+    planned = {
+        "device": "auto" if gpu else "cpu",
+        "dtype": "bfloat16" if gpu else "float32",
+        "chat-template-kwargs": _TOKEN_TYPES
+        if job.checkpoint.shape.kind == "cosmos3-edge"
+        else None,
+    }
     return Launch(
         program=(*program_of(plan, "transformers"), "serve", place.model_path),
         flags=flags.merged(planned, job.choices.engine_flags),

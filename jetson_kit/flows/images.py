@@ -75,6 +75,6 @@ def sign_in(home: Home, client: DockerClient, image: Image) -> None:
 def _digest(client: DockerClient, image: Image) -> str | None:
     repository = parse_repository_tag(image.tag)[0]
     with docker.docker_errors(f"looking at {image.tag}"):
-        names = client.api.inspect_image(image.tag).get("RepoDigests") or []
+        names = client.images.get(image.tag).attrs.get("RepoDigests") or []
     ours = (name for name in names if name.startswith(f"{repository}@"))
     return next((str(name).partition("@")[2] for name in ours), None)

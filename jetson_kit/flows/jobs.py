@@ -51,7 +51,7 @@ def job_on(home: Home, catalog: Catalog, target: Target, choices: Choices) -> Jo
     return Job(
         engine.read_flags(choices),
         replace(target, images=able),
-        replace(checkpoint, present=True) if engine.fetches_model else checkpoint,
+        checkpoint,
         engine.name,
         _pinned(home, route.image),
         engine.cpu_estimate if on_cpu and engine.cpu_estimate else engine.estimate,

@@ -60,7 +60,7 @@ def provide(
     with needs.noting_problems():
         _need_engine(needs, home, job, emit, offline)
     with needs.noting_problems():
-        if checkpoint.source and not checkpoint.present:
+        if checkpoint.source and not (checkpoint.present or engine_named(job.engine).fetches_model):
             need_model(needs, home, job, emit, None if needs.problems else ask, offline)
     checks.raise_all([*needs.problems, *checks.disk_problems(needs.disks)])
     if with_webui:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Mapping
 from contextlib import suppress
+from typing import Any
 
 from docker.errors import APIError, NotFound
 from docker.types import LogConfig, Mount, Ulimit
@@ -85,7 +86,9 @@ class EngineContainer:
     def _create(self, container: Container, secrets: Mapping[str, str]) -> str:
         launch = container.launch
         command, place = launch.command, launch.place
-        published = {launch.inner_port: (place.host, place.port)} if launch.inner_port else {}
+        published: dict[Any, Any] = (
+            {launch.inner_port: (place.host, place.port)} if launch.inner_port else {}
+        )
         mounts = [
             *(Mount(m.target, str(m.source), "bind", read_only=True) for m in container.mounts),
             *(Mount(path, name, "volume") for name, path in container.launch.volumes.items()),
