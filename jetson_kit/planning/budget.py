@@ -62,6 +62,10 @@ def need(job: Job, sizes: Sizes, correction: Correction) -> int:
     return int(exact * (1 + _MARGIN))
 
 
+def without_margin(needed: int) -> float:
+    return needed / (1 + _MARGIN)
+
+
 def share_step(total: int) -> float:
     """A hundredth of a large board would be more than a gigabyte."""
     return 0.01 if total < 20 * GIB else 0.001
@@ -116,7 +120,7 @@ def first_plan(job: Job, memory: Memory, correction: Correction | None = None) -
     room = room_in(job, memory, top)
     sizes = best_fit(job, rungs, room, memory.total, correction) or rungs[-1]
     needed = need(job, sizes, correction)
-    if needed / (1 + _MARGIN) - ESTIMATE_ERROR > room.utmost:
+    if without_margin(needed) - ESTIMATE_ERROR > room.utmost:
         raise refusal(job, memory, sizes, correction)
     share = min(share_above(needed, memory.total), share_below(room.utmost, memory.total))
     notes = []

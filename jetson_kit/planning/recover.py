@@ -61,7 +61,10 @@ def recover(failures: Sequence[Failure], memory: Memory) -> Plan | GiveUp:
     for candidate in rungs[rungs.index(sizes) :]:
         needed = budget.need(job, candidate, correction)
         share = _utilization(failures, needed, room.all_free, memory.total)
-        if (candidate, share) not in tried:
+        # The figures printed for these very sizes may prove that this share is too little.
+        measured_here = candidate == plan.sizes and diagnosis.figures.kv_available is not None
+        doomed = measured_here and (share or 1) * memory.total < budget.without_margin(needed)
+        if (candidate, share) not in tried and not doomed:
             return budget.with_cautions(Plan(job, candidate, share, memory, correction))
     return GiveUp("The smallest useful plan does not fit.")
 

@@ -13,6 +13,8 @@ from pathlib import Path
 
 import psutil
 
+from jetson_kit.host.home import Home
+from jetson_kit.host.server_record import current_server
 from tests.serve.faults import FAULTS, QUICK_WATCH, Load, inject
 from tests.serve.server import Server
 from tests.testbed import Dockerd, fake_checkpoint, wait_until
@@ -28,12 +30,13 @@ def main(faults: int = 100, requests: int = 10_000) -> None:
         model = fake_checkpoint(Path(folder, "model"))
         server, client = Server(kit, "--image", standin.image, "--model", model), engine.client()
         server.start(*QUICK_WATCH)
+        home = Home.under(kit.home)
         process = psutil.Process(kit.json("status")["pid"])
         with Load(server) as load:
             for count, fault in enumerate(islice(cycle(FAULTS), faults), start=1):
                 began = time.monotonic()
                 inject(fault, kit, standin, client)
-                wait_until(lambda n=count: len(standin.starts) > n, 120, "a restart")
+                wait_until(lambda n=count: current_server(home).restarts == n, 120, "a restart")
                 load.wait_for_a_right_answer()
                 outages[fault].append(time.monotonic() - began)
             wait_until(lambda: load.outcomes.total() >= requests, 1800, "the last requests")

@@ -198,3 +198,14 @@ def test_every_reserve_yields_before_it_gives_up():
     plans, ending = starts(job_on(NANO), engine)
     assert (len(plans), ending) == (2, None)
     assert "reserves yield" in plans[-1].cautions[0]
+
+
+def test_kills_while_serving_never_lead_to_a_plan_that_cannot_start():
+    job = job_on(NANO)
+    plan = budget.first_plan(job, job.target.memory)
+    for _ in range(20):
+        kv = plan.utilization * 7.44 - 3.7
+        assert kv >= plan.sizes.max_model_len * 112 / 2**20
+        smaller = recover([Failure(plan, failed("runtime", kv_available=kv))], plan.memory)
+        plan = smaller if isinstance(smaller, Plan) else plan
+    assert plan.sizes.max_model_len == 512
