@@ -18,7 +18,7 @@ _LEVELS = (
 
 @app.callback(invoke_without_command=True, epilog="Example: jetson-cosmos models")
 def models(ctx: typer.Context, as_json: JsonFlag = False) -> None:
-    """List the models, which are downloaded and which engines can run them here, or remove one."""
+    """List the models that we know and those that are downloaded, or remove one."""
     if ctx.invoked_subcommand is None:
         list_all(as_json)
 
