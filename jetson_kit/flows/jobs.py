@@ -38,19 +38,21 @@ def make_job(home: Home, choices: Choices) -> Job:
     return job_on(home, catalog, choose_target(read_facts(), catalog, choices.profile), choices)
 
 
-def job_on(home: Home, catalog: Catalog, target: Target, choices: Choices) -> Job:
+def job_on(
+    home: Home, catalog: Catalog, target: Target, choices: Choices, known: Checkpoint | None = None
+) -> Job:
+    """`known` is the model where its source has told more than this machine can."""
     if choices.engine:
         lookup(MODULES, choices.engine, "engine")
     flags.refuse_reserved(choices.engine_flags)
     own_image = _own_image(choices, catalog)
-    checkpoint = _checkpoint(home, catalog, choices, target)
+    checkpoint = known or _checkpoint(home, catalog, choices, target)
     route = choose_route(catalog, target, checkpoint, choices.engine, own_image, _traits)
     engine = engine_named(route.engine)
-    able = tuple(image for image in target.images if checkpoint.shape.kind in image.kinds)
     on_cpu = target.profile.hardware == "cpu"
     return Job(
         engine.read_flags(choices),
-        replace(target, images=able),
+        target,
         checkpoint,
         engine.name,
         _pinned(home, route.image),

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from jetson_kit.catalog.schema import Image
@@ -12,7 +12,7 @@ from jetson_kit.errors import DownloadError, KitError, UnsupportedError, UsageEr
 from jetson_kit.events import Caution, Emit
 from jetson_kit.flows.access import AskForKey, reach
 from jetson_kit.flows.checkpoints import sized_from
-from jetson_kit.flows.jobs import make_job, plan_job
+from jetson_kit.flows.jobs import catalog_of, job_on, make_job, plan_job
 from jetson_kit.host import checks
 from jetson_kit.host.home import Home
 from jetson_kit.planning.plan import Choices, Job, Plan
@@ -57,10 +57,14 @@ def provide(
     with needs.noting_problems():
         if checkpoint.sized:
             plan_job(home, job, emit)
+        else:
+            # Its config.json decides the engine and the image.
+            job = need_model(needs, home, job, emit, ask, offline)
     with needs.noting_problems():
         _need_engine(needs, home, job, emit, offline)
     with needs.noting_problems():
-        if checkpoint.source and not (checkpoint.present or engine_named(job.engine).fetches_model):
+        ours_to_fetch = checkpoint.source and not engine_named(job.engine).fetches_model
+        if ours_to_fetch and checkpoint.sized and not checkpoint.present:
             need_model(needs, home, job, emit, None if needs.problems else ask, offline)
     checks.raise_all([*needs.problems, *checks.disk_problems(needs.disks)])
     if with_webui:
@@ -111,7 +115,7 @@ def _need_image(
 
 def need_model(
     needs: Needs, home: Home, job: Job, emit: Emit, ask: AskForKey | None, offline: bool
-) -> None:
+) -> Job:
     from jetson_kit.store.fetch import fetch
 
     source = job.checkpoint.source
@@ -121,8 +125,11 @@ def need_model(
     remote: Remote = reach(home, source, emit, ask)
     needs.disks.append(checks.model_need(home.models, remote.remaining_bytes))
     if not job.checkpoint.sized:
-        plan_job(home, replace(job, checkpoint=sized_from(remote, job.checkpoint)))
+        sized = sized_from(remote, job.checkpoint)
+        job = job_on(home, catalog_of(home), job.target, job.choices, sized)
+        plan_job(home, job)
     needs.steps["the model"] = lambda cancel: fetch(home, source, emit, cancel, remote)
+    return job
 
 
 def _forbidden(what: str) -> DownloadError:

@@ -54,12 +54,14 @@ def choose_route(
         usual = "vllm"
     first = engine or usual
     candidates = [path for path in paths if path.engine == first]
-    if not engine:
+    # The user's image holds one engine, so there is no falling back to another.
+    if not engine and not (image and candidates):
         candidates += [path for path in paths if path.fallback and path.engine != first]
     passed_over: list[str] = []
     for path in candidates:
         traits = traits_of(path.engine)
-        chosen = image or (None if traits.is_process else _image(target, checkpoint, path.engine))
+        listed = [] if traits.is_process else images_for(target, checkpoint, path.engine)
+        chosen = image or next(iter(listed), None)
         problem = (
             _out_of_reach(catalog, target, path.engine, image)
             or _too_small(catalog, target, checkpoint, path, traits)
@@ -75,6 +77,11 @@ def choose_route(
         )
     problems = list(dict.fromkeys(passed_over))
     raise UnsupportedError(problems[0], evidence=problems[1:], next_step=_SEE_MODELS)
+
+
+def images_for(target: Target, checkpoint: Checkpoint, engine: str) -> list[Image]:
+    kind = checkpoint.shape.kind
+    return [image for image in target.images if image.engine == engine and kind in image.kinds]
 
 
 def gpus_for(target: Target, checkpoint: Checkpoint) -> int:
@@ -132,11 +139,6 @@ def _too_small(
         if total < gib * GIB:
             return f"{what} needs a machine with {gib:g} GiB, and this has {format_size(total)}."
     return None
-
-
-def _image(target: Target, checkpoint: Checkpoint, engine: str) -> Image | None:
-    kind = checkpoint.shape.kind
-    return next((i for i in target.images if i.engine == engine and kind in i.kinds), None)
 
 
 def _image_problem(

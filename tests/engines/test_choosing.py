@@ -77,6 +77,7 @@ def test_the_kit_picks_and_says_why(machine, model, engine, why):
         ("2x80", "cosmos3-edge", {"engine": "trtllm"}, "does not serve"),
         (THOR, "cosmos3-edge", {"engine": "llama.cpp"}, "does not serve"),
         (THOR, "cosmos-reason2-2b-gguf", {"engine": "vllm"}, "--engine llama.cpp"),
+        ("nano-7", "cosmos3-edge", {"image": "own/vllm:1"}, "7.8 GiB"),
         ("1x24", None, {"engine_flags": ("-tp", "2")}, "needs 2 GPUs"),
     ],
 )

@@ -133,3 +133,13 @@ def test_a_floating_tag_keeps_to_its_first_digest(
     assert docker_client.images.get(tag).labels == {"which": "second"}
     for name in (tag, f"{tag}@{first}"):
         docker_client.images.remove(name)
+
+
+def test_an_unlisted_cosmos3_is_refused_from_its_config_alone(kit, ngc, tmp_path):
+    ref = "acme/tuned:1"
+    ngc.publish(ref, parts.fake_cosmos3(tmp_path / "tuned", "cosmos3_omni", weight_bytes=4096))
+    kit.on_board("agx-orin-64-r36").env.update(ngc.env, NGC_API_KEY=ngc.key)
+    done = kit.run("setup", "--no-webui", "--model", ref)
+    assert done.returncode == 3, done.stderr
+    assert "needs CUDA 13" in done.stderr
+    assert [path for path, sent in ngc.sent.items() if sent] == ["config.json"]

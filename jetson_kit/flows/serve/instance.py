@@ -20,6 +20,7 @@ from jetson_kit.host.running import EngineLog, Exit, Running
 from jetson_kit.host.signals import uninterrupted
 from jetson_kit.planning import diagnose
 from jetson_kit.planning.diagnosis import Diagnosis, Figures
+from jetson_kit.planning.paths import images_for
 from jetson_kit.planning.plan import Plan
 
 _DOCKER_LOST = Diagnosis(
@@ -109,7 +110,8 @@ class Instance:
     def explain_wrong_answer(self, asked: str, answered: str) -> Diagnosis:
         found = diagnose.wrong_answer(asked, answered, self.log.lines())
         job = self.plan.job
-        others = [i.tag for i in job.target.images if i.engine == job.engine and i != job.image]
+        able = images_for(job.target, job.checkpoint, job.engine)
+        others = [each.tag for each in able if job.image and each.tag != job.image.tag]
         if others:
             found = replace(found, remedy=f"{found.remedy} Other images here: {', '.join(others)}")
         return self.record(found)
