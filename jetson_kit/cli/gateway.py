@@ -1,5 +1,4 @@
 import json
-import os
 import threading
 from dataclasses import fields
 from typing import Annotated
@@ -92,11 +91,12 @@ def gateway(
     from jetson_kit.client.endpoint import api_base
     from jetson_kit.gateway.following import UPSTREAM_KEY_VARIABLE, Wishes, follow
     from jetson_kit.gateway.server import Gateway
+    from jetson_kit.host.keys import given_key
 
     flags = (max_model_len, max_image_pixels, max_images, max_video_pixels, max_num_seqs)
     wishes = Wishes(
         url=api_base(upstream).removesuffix("/v1"),
-        api_key=_header_safe(UPSTREAM_KEY_VARIABLE),
+        api_key=given_key(UPSTREAM_KEY_VARIABLE),
         model=upstream_model,
         names=tuple(name or ()),
         limits=_parse_limits(limits) if limits else None,
@@ -120,13 +120,6 @@ def gateway(
                     "--upstream names the gateway itself.", next_step="give it another --port"
                 )
             follow(running, wishes, emit, threading.Event())
-
-
-def _header_safe(variable: str) -> str | None:
-    key = os.environ.get(variable, "").strip()
-    if not (key.isascii() and key.isprintable()):
-        raise UsageError(f"{variable} is not plain ASCII.", next_step="set it to the engine's key")
-    return key or None
 
 
 def _parse_limits(text: str) -> Limits:

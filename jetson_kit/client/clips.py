@@ -17,7 +17,7 @@ from jetson_kit.client.question import BEST_FPS, Part, Question, media_tokens, t
 from jetson_kit.errors import InputError
 from jetson_kit.events import Emit, Note, Progress
 from jetson_kit.media.clips import ClipInfo, sample_clip
-from jetson_kit.media.drawing import contact_sheet
+from jetson_kit.media.sheets import contact_sheet
 from jetson_kit.media.source import Source
 from jetson_kit.planning.limits import Limits
 from jetson_kit.planning.tokens import MAX_VIDEO_FRAMES, clip_shape, fitted_size

@@ -19,7 +19,7 @@ from jetson_kit.client.errors import (
 )
 from jetson_kit.errors import AccessError, ServerError, UsageError
 from jetson_kit.host.home import Home
-from jetson_kit.host.keys import KEY_VARIABLE
+from jetson_kit.host.keys import KEY_VARIABLE, checked_key
 from jetson_kit.host.network import is_loopback
 from jetson_kit.host.server_record import current_server
 
@@ -34,10 +34,8 @@ class Connection:
     """Without a URL it follows the server of this machine, also to another port."""
 
     def __init__(self, url: str | None, api_key: str | None, timeout: float) -> None:
-        if api_key and not (api_key.isascii() and api_key.strip().isprintable()):
-            raise UsageError("The API key has characters that an HTTP header cannot carry.")
         self._url = api_base(url) if url else None
-        self._api_key = api_key.strip() if api_key else None
+        self._api_key = checked_key(api_key or "", "api_key")
         self._timeout = timeout
         self._endpoint: Endpoint | None = None
         # Without a URL the server is on this machine, whichever address it is bound to.

@@ -10,8 +10,8 @@ from jetson_kit.client.inputs import Input, load
 from jetson_kit.client.question import Part, media_tokens, text_part
 from jetson_kit.errors import InputError
 from jetson_kit.events import Emit, Note
-from jetson_kit.media.drawing import contact_sheet
 from jetson_kit.media.pictures import EncodedPicture, fit_picture
+from jetson_kit.media.sheets import contact_sheet
 from jetson_kit.planning.tokens import MARKER_TOKENS
 
 MOST_ON_A_SHEET = 9

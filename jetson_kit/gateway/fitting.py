@@ -13,7 +13,7 @@ from jetson_kit.gateway.fetching import Fetcher
 from jetson_kit.gateway.payloads import PICTURE, VIDEO, all_media, media_parts, positive_number
 from jetson_kit.gateway.refusals import Json, invalid
 from jetson_kit.media.pictures import EncodedPicture, fit_picture
-from jetson_kit.media.sheets import contact_sheet
+from jetson_kit.media.sheets import join_pictures
 from jetson_kit.planning.limits import Limits, Vision
 from jetson_kit.planning.tokens import DEFAULT_FPS, MARKER_TOKENS, MAX_VIDEO_FRAMES, image_tokens
 
@@ -155,7 +155,7 @@ class Fitting:
 
 def _one_picture(sources: list[bytes], max_pixels: int, vision: Vision) -> EncodedPicture:
     if len(sources) > 1:
-        return contact_sheet(sources, max_pixels, vision)
+        return join_pictures(sources, max_pixels, vision)
     return fit_picture(sources[0], max_pixels, vision)
 
 

@@ -15,8 +15,8 @@ def key_file(home: Home) -> Path:
     return home.config / "api_key"
 
 
-def given_key() -> str | None:
-    return _checked(os.environ.get(KEY_VARIABLE, ""), KEY_VARIABLE)
+def given_key(variable: str = KEY_VARIABLE) -> str | None:
+    return checked_key(os.environ.get(variable, ""), variable)
 
 
 def stored_key(home: Home) -> str | None:
@@ -24,7 +24,7 @@ def stored_key(home: Home) -> str | None:
         text = key_file(home).read_text(encoding="utf-8-sig", errors="replace")
     except FileNotFoundError:
         return None
-    return _checked(text, str(key_file(home)))
+    return checked_key(text, str(key_file(home)))
 
 
 def ensure_key(home: Home) -> str:
@@ -36,7 +36,7 @@ def ensure_key(home: Home) -> str:
     return key
 
 
-def _checked(text: str, origin: str) -> str | None:
+def checked_key(text: str, origin: str) -> str | None:
     key = text.strip()
     if not (key.isascii() and key.isprintable()):
         raise UsageError(

@@ -7,7 +7,7 @@ from av import VideoFrame
 from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
 
-from jetson_kit.media.recordings import quarter_turns
+from jetson_kit.media.video import quarter_turns
 
 Box = tuple[float, float, float, float]
 """Left, top, right and bottom, as fractions of the picture."""

@@ -6,13 +6,13 @@ from pathlib import Path
 import av
 from PIL.Image import Image
 
-from jetson_kit.media.decoding import (
-    _DamagedError,
-    _is_untimed,
-    _quarter_turns,
-    _rate,
-    _upright,
-    _video,
+from jetson_kit.media.video import (
+    DamagedError,
+    frame_rate,
+    is_untimed,
+    open_video,
+    quarter_turns,
+    upright,
 )
 
 _MISSING_END_S = 2.0
@@ -20,13 +20,13 @@ _MISSING_END_S = 2.0
 
 def check_recording(path: Path) -> None:
     """Raise an `InputError` unless this is a video."""
-    with _video(path):
+    with open_video(path):
         pass
 
 
 def recorded_frames(path: Path) -> Generator[tuple[av.VideoFrame, float], None, None]:
-    with _video(path) as (container, stream):
-        period_s, untimed = 1 / _rate(stream), _is_untimed(container)
+    with open_video(path) as (container, stream):
+        period_s, untimed = 1 / frame_rate(stream), is_untimed(container)
         offset_s, end_s, previous = -period_s, 0.0, None
         for frame in container.decode(stream):
             stamp = None if untimed or frame.pts is None else frame.time
@@ -36,17 +36,12 @@ def recorded_frames(path: Path) -> Generator[tuple[av.VideoFrame, float], None, 
             end_s = offset_s + float((frame.duration or 0) * stream.time_base)
             yield frame, offset_s
         if offset_s < 0:
-            raise _DamagedError("no frame can be decoded")
+            raise DamagedError("no frame can be decoded")
         promised_s = float((stream.duration or 0) * stream.time_base)
         if "mp4" in container.format.name and promised_s > end_s + _MISSING_END_S:
-            raise _DamagedError(f"it breaks off after {end_s:.1f} s")
-
-
-def quarter_turns(frame: av.VideoFrame) -> int:
-    """Counterclockwise, to stand upright."""
-    return _quarter_turns(frame)
+            raise DamagedError(f"it breaks off after {end_s:.1f} s")
 
 
 def picture_of(frame: av.VideoFrame) -> Image:
     size = (frame.width, frame.height)
-    return _upright(frame, size[::-1] if _quarter_turns(frame) % 2 else size)
+    return upright(frame, size[::-1] if quarter_turns(frame) % 2 else size)

@@ -1,0 +1,84 @@
+"""Opening a video file safely, and standing its frames upright."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import av
+from av.container import InputContainer
+from PIL import Image
+
+from jetson_kit.errors import InputError
+from jetson_kit.media.source import Source, name_of, opened
+from jetson_kit.planning.tokens import Size
+
+MAX_FRAME_PIXELS = 8192 * 4352
+
+# Playlists and concat scripts name other files and hosts. Neither they nor any protocol is allowed.
+_OPTIONS = {
+    "format_whitelist": "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,h264,hevc,gif",
+    "protocol_whitelist": "none",
+    "max_pixels": str(MAX_FRAME_PIXELS),
+}
+_TURNS = {
+    1: Image.Transpose.ROTATE_90,
+    2: Image.Transpose.ROTATE_180,
+    3: Image.Transpose.ROTATE_270,
+}
+
+
+class DamagedError(Exception):
+    """Raised within `open_video`, which names the file."""
+
+
+@contextmanager
+def open_video(source: Source) -> Iterator[tuple[InputContainer, Any]]:
+    name = name_of(source, "The clip")
+    with opened(source) as file:
+        try:
+            container = av.open(file, "r", options=_OPTIONS, metadata_errors="ignore")
+        except (av.FFmpegError, OSError, ValueError) as error:
+            raise InputError(
+                f"{name} is damaged, or is not a video file such as MP4, MOV, MKV, WebM or AVI.",
+                next_step="convert it: ffmpeg -i FILE clip.mp4",
+            ) from error
+        with container:
+            stream: Any = container.streams.best("video")
+            if stream is None or stream.codec_context is None:
+                raise InputError(f"{name} holds no video.", next_step="choose another file")
+            if stream.width * stream.height > MAX_FRAME_PIXELS:
+                raise InputError(
+                    f"{name} has frames of {stream.width}x{stream.height}, and the limit is 8K.",
+                    next_step="scale it down first",
+                )
+            stream.codec_context.options = {"max_pixels": _OPTIONS["max_pixels"]}
+            try:
+                yield container, stream
+            # PyAV raises IndexError when a stream appears that the header did not announce.
+            except (av.FFmpegError, IndexError, DamagedError) as error:
+                raise InputError(
+                    f"{name} is damaged: {getattr(error, 'strerror', error)}.",
+                    next_step="copy it again, or repair it: ffmpeg -i FILE clip.mp4",
+                ) from error
+
+
+def is_untimed(container: InputContainer) -> bool:
+    """These formats store frames at a fixed rate, with no time of display."""
+    return container.format.name in ("h264", "hevc", "avi", "mpeg")
+
+
+def frame_rate(stream: Any) -> float:
+    return float(stream.guessed_rate or stream.average_rate or 25)
+
+
+def quarter_turns(frame: av.VideoFrame) -> int:
+    """Counterclockwise, to stand upright."""
+    return round(frame.rotation / 90) % 4
+
+
+def upright(frame: av.VideoFrame, size: Size) -> Image.Image:
+    turns = quarter_turns(frame)
+    width, height = size[::-1] if turns % 2 else size
+    scaled: Any = frame.reformat(width, height, "rgb24", interpolation="AREA")
+    image: Image.Image = scaled.to_image()
+    return image.transpose(_TURNS[turns]) if turns else image
