@@ -10,10 +10,10 @@ from jetson_kit.cli.option_groups import with_groups
 from jetson_kit.cli.output import JsonFlag, say, say_json, tell
 from jetson_kit.cli.progress import reporting
 from jetson_kit.cli.prompts import can_ask, confirm
+from jetson_kit.cli.sudo import leave_sudo
 from jetson_kit.errors import HostError, UsageError
 from jetson_kit.flows.doctor import fixing
 from jetson_kit.host.home import Home
-from jetson_kit.host.privileges import act_as_sudo_user
 from jetson_kit.planning.plan import Choices
 
 if TYPE_CHECKING:
@@ -26,14 +26,8 @@ _DEFAULT_REPORT = "jetson-cosmos-report.json"
 
 class _Doctor(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        from jetson_kit.cli.main import COMMANDS, load_command
-        from jetson_kit.cli.settings import defaults_for
-
         # Under sudo it is still the caller's group, keys and models that matter.
-        act_as_sudo_user()
-        # It checks what `serve` would do, so it takes that command's settings.
-        of_serve = defaults_for(load_command("serve"), COMMANDS)
-        ctx.default_map = {**of_serve, **defaults_for(self, COMMANDS)}
+        leave_sudo(ctx)
         # typer has no flag whose value may be left out.
         named = [
             f"--report={_DEFAULT_REPORT}" if word == "--report" and after[:1] == "-" else word

@@ -14,9 +14,9 @@ from jetson_kit.cli.service_options import (
     WatchFile,
     WithWebui,
     check_gateway_flags,
-    leave_sudo,
     service_options,
 )
+from jetson_kit.cli.sudo import leave_sudo
 from jetson_kit.host.home import Home
 from jetson_kit.planning.plan import Choices
 

@@ -21,6 +21,8 @@ def models(ctx: typer.Context, as_json: JsonFlag = False) -> None:
     """List the models that we know and those that are downloaded, or remove one."""
     if ctx.invoked_subcommand is None:
         list_all(as_json)
+    elif as_json:
+        ctx.default_map = {ctx.invoked_subcommand: {"as_json": True}}
 
 
 @app.command("list", epilog="Example: jetson-cosmos models list --json")

@@ -6,7 +6,8 @@ from jetson_kit.cli.option_groups import with_groups
 from jetson_kit.cli.output import JsonFlag, say, say_json
 from jetson_kit.cli.progress import reporting
 from jetson_kit.cli.serve_options import ServeFlags
-from jetson_kit.cli.service_options import WatchFile, WithWebui, leave_sudo, service_options
+from jetson_kit.cli.service_options import WatchFile, WithWebui, service_options
+from jetson_kit.cli.sudo import leave_sudo
 from jetson_kit.host.home import Home
 from jetson_kit.host.server_record import current_server
 from jetson_kit.planning.plan import Choices

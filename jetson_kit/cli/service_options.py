@@ -26,17 +26,6 @@ WatchFile = Annotated[
 ]
 
 
-def leave_sudo(ctx: typer.Context) -> None:
-    """For a group's callback, which runs before its command's flags get their defaults."""
-    from jetson_kit.host.privileges import act_as_sudo_user
-
-    if act_as_sudo_user():
-        from jetson_kit.cli.main import COMMANDS
-        from jetson_kit.cli.settings import defaults_for
-
-        ctx.default_map = defaults_for(ctx.command, COMMANDS)
-
-
 def check_gateway_flags(flags: ServeFlags) -> None:
     """Now, since the gateway itself would refuse them only when nobody is looking."""
     if not flags.host or not flags.host.isprintable() or set(flags.host) & set(" /[]$"):

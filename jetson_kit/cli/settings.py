@@ -1,9 +1,13 @@
 """`config.toml`: defaults for flags. Choices stand at the top, other flags under `[command]`."""
 
 from collections.abc import Collection, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import typer
+
+from jetson_kit.cli.choices import choice_flags
 from jetson_kit.errors import UsageError
 from jetson_kit.host.home import Home
 
@@ -20,7 +24,7 @@ CHOICES = (
 )
 # A broken file must not keep anybody from looking at the server or stopping it.
 _NO_SETTINGS = ("status", "logs", "stop")
-_SHARED_TABLES = {"up": "serve", "export": "serve", "service": "serve"}
+_SHARED_TABLES = dict.fromkeys(("up", "export", "service", "doctor"), "serve")
 
 
 def defaults_for(command: Any, command_names: Collection[str]) -> dict[str, Any]:
@@ -38,22 +42,34 @@ def defaults_for(command: Any, command_names: Collection[str]) -> dict[str, Any]
     choices = {key: value for key, value in settings.items() if key not in tables}
     _refuse_unknown(choices, CHOICES, "setting", path)
     _refuse_unknown(tables, command_names, "table", path)
-    shared = tables.get(_SHARED_TABLES.get(command.name, ""), {})
+    lender = _SHARED_TABLES.get(command.name, "")
+    if shared := tables.get(lender, {}):
+        from jetson_kit.cli.main import load_command
+
+        # Or `service install` would write a unit whose `serve` refuses this file at every start.
+        _refuse_unknown(shared, _flags(load_command(lender)), f"[{lender}] setting", path)
     own = tables.get(command.name, {})
     leaves = [command, *getattr(command, "commands", {}).values()]
     known = {key for leaf in leaves for key in _flags(leaf)}
     _refuse_unknown(own, known, f"[{command.name}] setting", path)
-    defaults = _defaults(command, choices, {**shared, **own})
+    defaults = _defaults(command, choices, {**shared, **own}, path)
     for leaf in leaves[1:]:
-        defaults[leaf.name] = _defaults(leaf, choices, {**shared, **own})
+        defaults[leaf.name] = _defaults(leaf, choices, {**shared, **own}, path)
     return defaults
 
 
-def _defaults(command: Any, choices: dict[str, Any], table: dict[str, Any]) -> dict[str, Any]:
+def _defaults(
+    command: Any, choices: dict[str, Any], table: dict[str, Any], path: Path
+) -> dict[str, Any]:
     flags = _flags(command)
     # `--model` means something else to a client, so choices go only where all of them do.
     values = {**choices, **table} if flags.keys() >= set(CHOICES) else table
-    return {flags[k].name: _as_typed(value, flags[k]) for k, value in values.items() if k in flags}
+    # Each is called, and so checked, only if no flag or variable beats it.
+    return {
+        flags[key].name: partial(_checked, command, key, value, path)
+        for key, value in values.items()
+        if key in flags
+    }
 
 
 def _flags(command: Any) -> dict[str, Any]:
@@ -63,6 +79,25 @@ def _flags(command: Any) -> dict[str, Any]:
         for flag in parameter.opts
         if flag.startswith("--")
     }
+
+
+def _checked(command: Any, key: str, value: Any, path: Path) -> str | list[str]:
+    """The value as it would be typed. A wrong one is the file's fault, not the flag's."""
+    flag = _flags(command)[key]
+    typed = _as_typed(value, flag)
+    try:
+        if isinstance(value, list | dict) and not flag.multiple:
+            raise typer.BadParameter("It takes one value.")
+        converted = flag.process_value(typer.Context(command), typed)
+        if key in CHOICES:
+            choice_flags(**{key: converted})
+    except (typer.BadParameter, UsageError) as error:
+        raise UsageError(
+            f"{path} has a wrong value for {key}.",
+            evidence=[error.message],
+            next_step=getattr(error, "next_step", None) or f"correct {path}",
+        ) from None
+    return typed
 
 
 def _as_typed(value: Any, flag: Any) -> str | list[str]:

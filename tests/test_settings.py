@@ -1,0 +1,55 @@
+"""`config.toml`, and flags that stand before a subcommand."""
+
+import json
+
+import pytest
+from typer.testing import CliRunner
+
+from jetson_kit.cli.main import app
+from jetson_kit.errors import UsageError
+from jetson_kit.host.home import Home
+from tests.testbed import write_board
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    monkeypatch.setenv("JETSON_COSMOS_SYSROOT", str(write_board(tmp_path / "b", "super-nano-r36")))
+
+    def run(settings, *args):
+        folder = Home.current().config
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / "config.toml").write_text(settings)
+        return CliRunner().invoke(app, args, catch_exceptions=False)
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("settings", "flag"),
+    [
+        ('max_model_len = "long"', "--max-model-len=600"),
+        ("reserve = 2", "--reserve=0"),
+        ("gpu_memory_utilization = 60", "--gpu-memory-utilization=0.6"),
+        ("[serve]\nport = 0", "--port=8001"),
+        ('[serve]\nhost = ["0.0.0.0"]', "--host=0.0.0.0"),
+    ],
+)
+def test_a_wrong_value_is_blamed_on_the_file_unless_a_flag_beats_it(run, settings, flag):
+    key = flag[2:].partition("=")[0].replace("-", "_")
+    with pytest.raises(UsageError, match=rf"config\.toml has a wrong value for {key}"):
+        run(settings, "export", "systemd")
+    assert run(settings, "export", "systemd", flag).exit_code == 0
+
+
+def test_no_unit_is_made_whose_serve_would_refuse_the_file(run):
+    with pytest.raises(UsageError, match="Did you mean port"):
+        run("[serve]\nprot = 8010", "export", "systemd")
+
+
+def test_doctor_gives_its_help_despite_a_broken_file(run):
+    assert "--fix" in run("= broken", "doctor", "--help").stdout
+
+
+def test_json_may_stand_before_a_subcommand_of_models(run):
+    assert json.loads(run("", "models", "--json", "remove", "smolvlm-256m").stdout)["model"]
+    assert json.loads(run("", "models", "--json", "list").stdout)["models"]
