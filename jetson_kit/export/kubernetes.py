@@ -128,7 +128,7 @@ def _engine(stack: Stack) -> dict[str, Any]:
         "env": [{"name": name, "value": literal(value)} for name, value in env.items()],
         "resources": {
             "requests": _memory(stack.engine_bytes),
-            **({"limits": {"nvidia.com/gpu": 1}} if launch.gpu else {}),
+            **({"limits": {"nvidia.com/gpu": stack.gpus}} if launch.gpu else {}),
         },
         "startupProbe": {**probe, "failureThreshold": START_ALLOWANCE_S // _EVERY["periodSeconds"]},
         "livenessProbe": {**probe, "failureThreshold": 6},

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+import shlex
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -35,6 +36,7 @@ class Stack:
     profile: str
     on_jetson: bool
     model: str
+    gpus: int
     weights: Path
     """The checkpoint's folder on each board."""
     changes: Changes
@@ -72,12 +74,16 @@ class Stack:
             *("--upstream-model", launch.model_name),
             *(word for name in names for word in ("--name", name)),
             *("--limits", json.dumps(asdict(launch.limits), separators=(",", ":"))),
+            *(["--thinks"] if launch.thinks else []),
             *self.front.flags,
         ]
 
     def engine_probe(self) -> list[str]:
-        launch = self.engine.launch
-        return http_probe(launch.place.host, launch.place.port, launch.health_path)
+        """llama.cpp's own images have curl, and no Python."""
+        place, path = self.engine.launch.place, self.engine.launch.health_path
+        python = shlex.join(http_probe(place.host, place.port, path))
+        curl = f"curl -q -fsS --noproxy '*' -o /dev/null http://{place.host}:{place.port}{path}"
+        return ["/bin/sh", "-c", f"command -v python3 >/dev/null && exec {python}; exec {curl}"]
 
 
 def engine_port(public_port: int) -> int:
@@ -88,9 +94,9 @@ def engine_port(public_port: int) -> int:
 
 def http_probe(host: str, port: int, path: str, key_code: str | None = None) -> list[str]:
     """A command, since only the container itself can reach an engine or may know the key."""
-    headers = f", headers={{'Authorization': 'Bearer ' + {key_code}.strip()}}" if key_code else ""
+    headers = f', headers={{"Authorization": "Bearer " + {key_code}.strip()}}' if key_code else ""
     code = (
-        f"import http.client, os, sys; c = http.client.HTTPConnection({host!r}, {port}); "
-        f"c.request('GET', {path!r}{headers}); sys.exit(c.getresponse().status != 200)"
+        f"import http.client, os, sys; c = http.client.HTTPConnection({json.dumps(host)}, {port}); "
+        f'c.request("GET", {json.dumps(path)}{headers}); sys.exit(c.getresponse().status != 200)'
     )
     return ["python3", "-I", "-S", "-c", code]

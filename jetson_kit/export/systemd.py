@@ -14,6 +14,7 @@ UNITS = (SERVER, WEBUI, WATCH)
 # Root's own: a user who could write them could steer the one command that runs as root.
 KEY_FILE = "/etc/jetson-cosmos/key.env"
 WATCH_SECRETS_FILE = "/etc/jetson-cosmos/watch.env"
+NGC_KEY_FILE = "/etc/jetson-cosmos/ngc.env"
 
 MARK = "# Written by jetson-cosmos (format 1)."
 """The first line of each file. A file without it is never replaced or removed."""
@@ -39,6 +40,7 @@ class Service:
     start_limit_s: int
     needs_docker: bool
     drops_caches: bool
+    needs_ngc_key: bool
     webui: bool = False
     watch: Path | None = None
 
@@ -69,6 +71,7 @@ def _server(service: Service) -> str:
         [
             "Type=notify",
             *_running(service, SERVER),
+            *([f"EnvironmentFile=-{NGC_KEY_FILE}"] if service.needs_ngc_key else []),
             *(caches if service.drops_caches else []),
             f"ExecStart={command_line(serve)}",
             f"TimeoutStartSec={service.start_limit_s + _SLACK_S}",

@@ -2,7 +2,6 @@
 
 import ipaddress
 import json
-import re
 import secrets
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -28,7 +27,6 @@ from jetson_kit.planning.remember import starting_plan
 from jetson_kit.store.library import check_folder
 
 KIT_IMAGE = f"{NAME}:{__version__}"
-_IMAGE_NAME = re.compile(r"[A-Za-z0-9\[][\w.:/@\[\]-]*", re.ASCII)
 _FIRST_USER_PORT = 1024
 
 
@@ -72,6 +70,11 @@ def compose(home: Home, options: FleetOptions, emit: Emit) -> Export:
             next_step=f"give --port {_FIRST_USER_PORT} or above",
         )
     stack, plan, warnings = _stack(home, options, emit)
+    if not stack.engine.launch.key_variable:
+        warnings.append(
+            f"{plan.job.engine} has no key of its own, so the board's own programs can reach it "
+            f"on port {stack.engine.launch.place.port} without the gateway."
+        )
     return Export({"compose.yaml": compose_text(stack)}, plan, warnings)
 
 
@@ -104,6 +107,7 @@ def _stack(home: Home, options: FleetOptions, emit: Emit) -> tuple[Stack, Plan, 
         profile=target.profile_name,
         on_jetson=target.device.is_jetson,
         model=checkpoint.name,
+        gpus=job.gpus,
         weights=options.model_dir or checkpoint.folder,
         changes=changes_of(plan, launch),
         kit_image=options.kit_image or KIT_IMAGE,
@@ -117,6 +121,11 @@ def _stack(home: Home, options: FleetOptions, emit: Emit) -> tuple[Stack, Plan, 
         ),
     )
     warnings = warnings_of(plan)
+    if job.image and job.image.floating and not (job.image.digest or options.offline):
+        warnings.append(
+            f"{job.image.tag} moves, so boards may pull different images. "
+            "Export after jetson-cosmos setup on one of them, which records a digest."
+        )
     if not options.model_dir and (target.assumed or not checkpoint.present):
         warnings.append(
             f"Each board needs the checkpoint in {stack.weights}. --model-dir names another folder."
@@ -127,19 +136,19 @@ def _stack(home: Home, options: FleetOptions, emit: Emit) -> tuple[Stack, Plan, 
 def _refuse_unfit(job: Job, options: FleetOptions) -> None:
     checkpoint = job.checkpoint
     if job.image is None:
+        on_a_pc = job.target.profile.hardware == "cpu"
+        other = "name a board with --profile super-nano" if on_a_pc else "choose another --engine"
         raise UnsupportedError(
             f"The {job.engine} engine is a local process, so it has no container to export.",
-            next_step="jetson-cosmos export systemd, or name a board with --profile super-nano",
+            next_step=f"jetson-cosmos export systemd, or {other}",
         )
     if not checkpoint.sized:
         raise UsageError(
             f"{checkpoint.identity} is not downloaded, so its sizes are unknown.",
             next_step="jetson-cosmos setup with the same --model, or give --model its folder",
         )
-    if options.kit_image and not _IMAGE_NAME.fullmatch(options.kit_image):
-        raise UsageError(
-            f"{options.kit_image!r} is not an image's name.", next_step="write it as NAME:TAG"
-        )
+    if options.kit_image:
+        jobs.check_image_name(options.kit_image)
     if options.model_dir is None:
         if checkpoint.present:
             check_folder(checkpoint.folder, mounted=True)

@@ -139,6 +139,11 @@ def write_files(home: Home, plan: Plan, launch: Launch) -> None:
         overlay.write_view(home, view, checkpoint.folder, launch.files)
 
 
+def check_image_name(name: str) -> None:
+    if not _IMAGE_NAME.fullmatch(name):
+        raise UsageError(f"{name!r} is not an image's name.", next_step="write it as NAME:TAG")
+
+
 def _checkpoint(home: Home, catalog: Catalog, choices: Choices, target: Target) -> Checkpoint:
     """To ask for llama.cpp is to ask for the model's conversion, whose caution says so."""
     typed = choices.model or target.profile.model
@@ -161,8 +166,7 @@ def _own_image(choices: Choices, catalog: Catalog) -> Image | None:
             f"{choices.engine} runs as a local process, so it takes no --image.",
             next_step="leave out --image, or pass --engine vllm",
         )
-    if not _IMAGE_NAME.fullmatch(own):
-        raise UsageError(f"{own!r} is not an image's name.", next_step="write it as NAME:TAG")
+    check_image_name(own)
     listed = (image for image in catalog.images.values() if image.tag == own)
     unlisted = Image.model_construct(engine=choices.engine or "vllm", tag=own, disk_gb=0)
     return next(listed, unlisted)

@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from jetson_kit.engines.registry import engine_named
 from jetson_kit.errors import (
     BusyError,
     DownloadError,
@@ -21,6 +22,7 @@ from jetson_kit.events import Caution, Emit, Note
 from jetson_kit.export.systemd import (
     KEY_FILE,
     MARK,
+    NGC_KEY_FILE,
     SERVER,
     UNITS,
     WATCH_SECRETS_FILE,
@@ -29,7 +31,7 @@ from jetson_kit.export.systemd import (
     units_of,
 )
 from jetson_kit.export.unit_syntax import environment_file
-from jetson_kit.flows import jobs, webui
+from jetson_kit.flows import images, jobs, webui
 from jetson_kit.flows.export import Export, plan_to_export, warnings_of
 from jetson_kit.flows.serve.starting import START_LIMIT_S
 from jetson_kit.flows.setup import provide
@@ -78,13 +80,15 @@ def export(home: Home, options: ServiceOptions, emit: Emit) -> Export:
         warnings += [f"The watch needs {needed} in {WATCH_SECRETS_FILE}."] if needed else []
     if given_key():
         warnings.append(f"{KEY_VARIABLE} is not exported. Set it in {KEY_FILE}.")
+    if service.needs_ngc_key:
+        warnings.append(f"{job.engine} needs NGC_API_KEY at each start. Set it in {NGC_KEY_FILE}.")
     return Export(units_of(service), plan, warnings)
 
 
 def install(home: Home, options: ServiceOptions, emit: Emit) -> list[Path]:
     """Write the units, start them and wait until the server is ready. Returns what was written."""
     service = _service(home, jobs.make_job(home, options.choices), options)
-    units, secrets = units_of(service), _secrets(options)
+    units, secrets = units_of(service), _secrets(home, service, options)
     _refuse_hand_started(home, options)
     _check_setup(home, options, emit)
     files = {systemd.unit_file(name): text for name, text in units.items()}
@@ -101,7 +105,9 @@ def install(home: Home, options: ServiceOptions, emit: Emit) -> list[Path]:
     if key_file not in secrets and key_file.exists():
         emit(Note(f"The key in {key_file} stays."))
     unwanted = [name for name in UNITS if name not in units]
-    _remove(unwanted, [] if options.watch else [WATCH_SECRETS_FILE], emit)
+    unused = [] if options.watch else [WATCH_SECRETS_FILE]
+    unused += [] if service.needs_ngc_key else [NGC_KEY_FILE]
+    _remove(unwanted, unused, emit)
     systemd.control("daemon-reload")
     systemd.control("enable", *units)
     _start(home, units, emit)
@@ -110,7 +116,7 @@ def install(home: Home, options: ServiceOptions, emit: Emit) -> list[Path]:
 
 def uninstall(emit: Emit) -> list[Path]:
     """Stop and remove what `install` wrote. Models, settings and learned plans stay."""
-    removed = _remove(UNITS, [KEY_FILE, WATCH_SECRETS_FILE], emit)
+    removed = _remove(UNITS, [KEY_FILE, WATCH_SECRETS_FILE, NGC_KEY_FILE], emit)
     if any(path.name in UNITS for path in removed):
         systemd.control("daemon-reload")
     if removed:
@@ -142,6 +148,7 @@ def _service(home: Home, job: Job, options: ServiceOptions) -> Service:
         start_limit_s=MAX_STARTS * START_LIMIT_S,
         needs_docker=job.image is not None,
         drops_caches=job.target.soc is not None,
+        needs_ngc_key=engine_named(job.engine).fetches_model,
         webui=options.webui,
         watch=options.watch.absolute() if options.watch else None,
     )
@@ -165,7 +172,7 @@ def _watch_variables(file: Path) -> list[str]:
     return sorted(set(_WATCH_VARIABLE.findall(str(read_settings(file).model_dump()))))
 
 
-def _secrets(options: ServiceOptions) -> dict[Path, dict[str, str]]:
+def _secrets(home: Home, service: Service, options: ServiceOptions) -> dict[Path, dict[str, str]]:
     names = _watch_variables(options.watch) if options.watch else []
     if missing := [name for name in names if not os.environ.get(name)]:
         raise UsageError(
@@ -176,6 +183,7 @@ def _secrets(options: ServiceOptions) -> dict[Path, dict[str, str]]:
     files = {
         KEY_FILE: {KEY_VARIABLE: key} if key else {},
         WATCH_SECRETS_FILE: {name: os.environ[name] for name in names},
+        NGC_KEY_FILE: {"NGC_API_KEY": images.ngc_key(home)} if service.needs_ngc_key else {},
     }
     return {systemd.system_file(path): values for path, values in files.items() if values}
 

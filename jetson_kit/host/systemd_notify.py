@@ -5,6 +5,10 @@ import socket
 from contextlib import suppress
 
 
+def in_a_unit() -> bool:
+    return bool(os.environ.get("NOTIFY_SOCKET"))
+
+
 def notify(status: str, *, ready: bool = False) -> None:
     address = os.environ.get("NOTIFY_SOCKET")
     if not address:

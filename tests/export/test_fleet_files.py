@@ -1,7 +1,12 @@
 """What the compose and Kubernetes exports hold, and the step that they run on a board."""
 
 import json
+import shutil
+import subprocess
+import sys
+import threading
 from dataclasses import replace
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
@@ -9,11 +14,11 @@ import yaml
 
 from jetson_kit.errors import InputError, UnsupportedError, UsageError
 from jetson_kit.events import ignore
-from jetson_kit.export.stack import Front
+from jetson_kit.export.stack import Front, engine_port
 from jetson_kit.flows import export, jobs
 from jetson_kit.host.home import Home
 from jetson_kit.planning.plan import Choices
-from tests.testbed import fake_checkpoint, write_board
+from tests.testbed import fake_checkpoint, require, write_board
 
 NANO = export.FleetOptions(Choices(profile="super-nano"), Front("127.0.0.1", 8000))
 
@@ -100,6 +105,56 @@ def test_the_daemon_set_suits_a_jetson():
     assert service["spec"]["internalTrafficPolicy"] == "Local"
 
 
+@pytest.mark.parametrize(("model", "thinks"), [("cosmos3-edge", True), (None, False)])
+def test_the_gateway_is_told_of_a_model_that_thinks(model, thinks):
+    services = documents(export.compose, choosing(profile="thor", model=model))[0]["services"]
+    assert ("--thinks" in services["gateway"]["command"]) is thinks
+
+
+def test_a_split_model_asks_for_each_of_its_gpus():
+    daemon_set = documents(export.kubernetes, choosing(profile="gpu", model="cosmos3-super"))[1]
+    engine = daemon_set["spec"]["template"]["spec"]["containers"][0]
+    split = int(engine["command"][engine["command"].index("--tensor-parallel-size") + 1])
+    assert engine["resources"]["limits"]["nvidia.com/gpu"] == split > 1
+
+
+@pytest.mark.parametrize(
+    ("choices", "words"),
+    [
+        ({"profile": "gpu", "model": "cosmos3-nano", "engine": "trtllm"}, "no key of its own"),
+        ({"profile": "thor", "model": "cosmos3-edge"}, "may pull different images"),
+    ],
+)
+def test_an_open_engine_and_a_moving_tag_are_warned_of(choices, words):
+    assert words in str(export.compose(Home.current(), choosing(**choices), ignore).warnings)
+    assert words not in str(export.compose(Home.current(), NANO, ignore).warnings)
+
+
+@pytest.mark.parametrize("only", ["python3", "curl"])
+def test_the_engines_probe_works_with_python_or_curl(tmp_path, only):
+    found = sys.executable if only == "python3" else shutil.which(only)
+    require(found, f"needs {only}")
+    (tmp_path / only).symlink_to(found)
+    statuses = [200, 503]
+
+    class Engine(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(statuses.pop(0) if self.path == "/health" else 404)
+            self.end_headers()
+
+    services = documents(export.compose, choosing(engine="llama.cpp"))[0]["services"]
+    with HTTPServer(("127.0.0.1", 0), Engine) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        probe = [
+            word.replace(str(engine_port(8000)), str(server.server_port))
+            for word in services["engine"]["healthcheck"]["test"][1:]
+        ]
+        env = {"PATH": str(tmp_path), "http_proxy": "http://127.0.0.1:1"}
+        passed = [subprocess.run(probe, env=env).returncode == 0 for _ in range(2)]
+        server.shutdown()
+    assert (passed, statuses) == ([True, False], [])
+
+
 def test_an_offline_site_pulls_nothing():
     options = replace(NANO, offline=True, kit_image="kit:1", model_dir=Path("/srv/model"))
     services = documents(export.compose, options)[0]["services"]
@@ -113,6 +168,12 @@ def test_an_offline_site_pulls_nothing():
     [
         (export.compose, choosing(profile="cpu"), UnsupportedError, "export systemd"),
         (export.kubernetes, choosing(profile="cpu"), UnsupportedError, "local process"),
+        (
+            export.compose,
+            choosing(profile="thor", engine="transformers"),
+            UnsupportedError,
+            "another --engine",
+        ),
         (export.compose, choosing(model="some/model"), UsageError, "sizes are unknown"),
         (export.compose, replace(NANO, model_dir=Path("models")), UsageError, "--model-dir"),
         (export.compose, replace(NANO, kit_image="a b"), UsageError, "NAME:TAG"),

@@ -14,8 +14,9 @@ from jetson_kit.errors import HostError, UsageError
 from jetson_kit.events import ignore
 from jetson_kit.export.systemd import MARK, SERVER, WATCH, WEBUI
 from jetson_kit.export.unit_syntax import command_line, environment_file
-from jetson_kit.flows import service
-from jetson_kit.host import privileges
+from jetson_kit.flows import jobs, service
+from jetson_kit.flows.serve import starting
+from jetson_kit.host import privileges, systemd
 from jetson_kit.host.home import Home
 from jetson_kit.planning.plan import Choices
 from tests.export.support import argv, install_systemctl, values
@@ -113,6 +114,39 @@ def test_a_watch_without_its_password_is_refused(tmp_path):
     (tmp_path / "cameras.toml").write_text(CAMERAS)
     with pytest.raises(UsageError, match="export GATE="):
         service.install(Home.current(), replace(CPU, watch=tmp_path / "cameras.toml"), ignore)
+
+
+def test_the_nim_gets_its_key_from_a_file_that_uninstall_removes(tmp_path, monkeypatch):
+    def as_ourselves(*command, given=b""):
+        subprocess.run(command, input=given, check=True)
+
+    monkeypatch.setenv("NGC_API_KEY", "nvapi-0123456789")
+    monkeypatch.setattr(systemd, "as_root", as_ourselves)
+    monkeypatch.setattr(systemd, "control", lambda *words, **_: None)
+    for step in ("_refuse_hand_started", "_check_setup"):
+        monkeypatch.setattr(service, step, lambda *_: None)
+    nim = replace(CPU, choices=Choices(profile="thor", model="cosmos3-edge", engine="nim"))
+
+    unit, key = service.install(Home.current(), nim, ignore)
+    assert f"-/{key.relative_to(tmp_path / 'pc')}" in values(unit.read_text(), "EnvironmentFile")
+    assert 'NGC_API_KEY="nvapi-0123456789"' in key.read_text() and "nvapi" not in unit.read_text()
+    assert key.stat().st_mode & 0o777 == 0o600
+    assert "ngc.env" in str(service.export(Home.current(), nim, ignore).warnings)
+    assert service.uninstall(ignore) == [unit, key]
+
+
+@pytest.mark.parametrize(("address", "warned"), [("@unit", [0, 1]), ("", [1, 1])])
+def test_serve_knows_that_its_unit_has_just_dropped_the_caches(
+    tmp_path, monkeypatch, address, warned
+):
+    write_board(tmp_path / "pc", "super-nano-r36")
+    monkeypatch.setenv("NOTIFY_SOCKET", address)
+    monkeypatch.setattr(starting, "drop_caches", lambda: False)
+    said, job = [], jobs.make_job(Home.current(), Choices())
+    starter = starting.Starter(Home.current(), said.append)
+    for expected in warned:
+        starter.drop_caches(job)
+        assert len(said) == expected
 
 
 def test_install_needs_setup_and_writes_nothing_without_it(kit):

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, wait
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from jetson_kit.client.known_answer import QUESTION, Verdict
 from jetson_kit.errors import EngineError, KitError, NotEnoughMemoryError, ServerError
@@ -12,6 +12,7 @@ from jetson_kit.flows.jobs import memory_now
 from jetson_kit.flows.serve.instance import Instance
 from jetson_kit.host.caches import drop_caches
 from jetson_kit.host.home import Home
+from jetson_kit.host.systemd_notify import in_a_unit
 from jetson_kit.planning.detect import Memory
 from jetson_kit.planning.diagnose import phase_of
 from jetson_kit.planning.diagnosis import Diagnosis
@@ -44,6 +45,7 @@ class Starter:
     on_phase: Callable[[Plan, str], None] = lambda plan, phase: None
     on_failure: Callable[[Diagnosis], None] = lambda diagnosis: None
     _told_of_caches: bool = False
+    _unit_dropped_caches: bool = field(default_factory=in_a_unit)
 
     def start(self, plan: Plan) -> Instance:
         failures: list[Failure] = []
@@ -80,7 +82,9 @@ class Starter:
 
     def drop_caches(self, job: Job) -> None:
         on_board = job.target.soc is not None and not job.target.assumed
-        if on_board and not drop_caches() and not self._told_of_caches:
+        # Our unit does it as root, but only before the first start.
+        just_done, self._unit_dropped_caches = self._unit_dropped_caches, False
+        if on_board and not (drop_caches() or just_done or self._told_of_caches):
             self._told_of_caches = True
             self.emit(Caution("Caches were not dropped, which needs root. setup offers a way."))
 
