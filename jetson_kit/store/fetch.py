@@ -12,6 +12,7 @@ from pathlib import Path
 from jetson_kit.catalog.source import Source
 from jetson_kit.errors import BusyError, HostError
 from jetson_kit.events import Emit, Note
+from jetson_kit.host.checks import nearest_visible
 from jetson_kit.host.home import Home
 from jetson_kit.store import hub, ngc, staging
 from jetson_kit.store.download import FileDownload
@@ -130,5 +131,4 @@ def _download(home: Home, remote: Remote, emit: Emit, cancel: threading.Event) -
 
 
 def _free(home: Home) -> int:
-    existing = next(path for path in (home.models, *home.models.parents) if path.exists())
-    return shutil.disk_usage(existing).free
+    return shutil.disk_usage(nearest_visible(home.models)).free

@@ -31,7 +31,7 @@ def list_version(ref: str, credentials: NgcCredentials | None, cancel: threading
             f"{ref!r} is not the name of a model version on NGC.",
             next_step="write it as org/team/name:version",
         )
-    credentials = _usable(ref, credentials)
+    credentials = usable_credentials(ref, credentials)
     org = credentials.org if credentials.is_legacy else None
     env = {n: v for n, v in os.environ.items() if n in _KEPT_VARIABLES or not n.startswith("NGC_")}
     # The SDK must neither read nor write the user's ~/.ngc.
@@ -50,7 +50,8 @@ def list_version(ref: str, credentials: NgcCredentials | None, cancel: threading
     return Listing(_SERVICE, ref.rpartition(":")[2], files, reply["urls"])
 
 
-def _usable(ref: str, credentials: NgcCredentials | None) -> NgcCredentials:
+def usable_credentials(ref: str, credentials: NgcCredentials | None) -> NgcCredentials:
+    """Raise for a key that cannot work, as far as that shows without asking NGC."""
     if credentials is None or not credentials.key:
         raise MissingKeyError(f"An NGC API key is needed to download {ref}.", next_step=_NEW_KEY)
     if not re.fullmatch(r"[!-~]{1,8192}", credentials.key):

@@ -5,13 +5,22 @@ import os
 import pty
 import socket
 import sys
+from types import SimpleNamespace
 
 import pytest
 
+from jetson_kit.events import ignore
 from jetson_kit.flows.doctor import board
+from jetson_kit.flows.doctor.examine import Ports, examine
+from jetson_kit.flows.jobs import make_job
 from jetson_kit.host.board_state import Power
+from jetson_kit.host.home import Home
 from jetson_kit.planning.detect import Device
-from tests.testbed import fake_checkpoint, free_port
+from jetson_kit.planning.plan import Choices
+from jetson_kit.store.layout import staging_for
+from jetson_kit.store.manifest import FileEntry, Manifest, write_manifest
+from jetson_kit.units import GIB
+from tests.testbed import fake_checkpoint, free_port, write_board
 
 NANO_MODES = {0: "15W", 1: "25W", 2: "MAXN_SUPER", 3: "7W"}
 # The real command refuses to fix a copy, since its changes would reach this machine.
@@ -88,6 +97,43 @@ def test_an_unsupported_board_is_still_examined(kit):
     found = by_check(done)
     assert (done.returncode, found["board"]["status"]) == (4, "problem")
     assert {"docker", "disk", "memory", "port", "keys"} <= found.keys()
+
+
+@pytest.fixture
+def examined(tmp_path, monkeypatch):
+    """The findings of one check, as text."""
+    monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/none")
+
+    def run(check, on="thor-r38", l4t="38.4.0", **choices):
+        monkeypatch.setenv("JETSON_COSMOS_SYSROOT", str(write_board(tmp_path / on, on, l4t=l4t)))
+        where = Ports("127.0.0.1", free_port(), free_port())
+        found = examine(Home.current(), Choices(**choices), where, ignore).findings
+        return " ".join(f"{each.status}: {each.summary}" for each in found if each.check == check)
+
+    return run
+
+
+def test_the_disk_must_take_only_what_is_still_to_come(examined, monkeypatch):
+    monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=2 * GIB))
+    assert "problem" in examined("disk")
+    assert "problem" not in examined("disk", model="cosmos3-nano", engine="nim")
+    source = make_job(Home.current(), Choices()).checkpoint.source
+    begun = staging_for(Home.current(), source)
+    begun.mkdir(parents=True)
+    write_manifest(begun, Manifest(source, "1", (FileEntry("model.safetensors", 3 * GIB),)))
+    with (begun / "model.safetensors").open("wb") as sparse:
+        sparse.truncate(2 * GIB)
+    assert "problem" not in examined("disk")
+
+
+def test_nothing_is_promised_of_a_model_that_is_unknown_or_cannot_run(examined):
+    assert "enough for" in examined("memory")
+    assert "enough for" not in examined("memory", model="some/model")
+    assert "is needed" not in examined("keys", engine="trtllm")
+
+
+def test_a_release_older_than_the_images_is_told(examined):
+    assert "warning: L4T 36.3.0 predates" in examined("release", "super-nano-r36", "36.3.0")
 
 
 @pytest.mark.parametrize(

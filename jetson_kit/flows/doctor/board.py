@@ -69,6 +69,14 @@ def judge_release(device: Device) -> list[Finding]:
     return [Finding("release", "ok", f"L4T {device.l4t}, JetPack {device.jetpack or 'unknown'}.")]
 
 
+def judge_cuda(device: Device) -> list[Finding]:
+    """Apart from `judge_release`, since `setup` hears this from the plan."""
+    if device.refusal or not (36,) <= release(device.l4t or "0") < (36, 4):
+        return []
+    summary = f"L4T {device.l4t} predates CUDA 12.6, which the engines' images need."
+    return [Finding("release", "warning", summary, advice="flash or upgrade to JetPack 6.2.2")]
+
+
 def fastest_mode(modes: dict[int, str]) -> int | None:
     """By name, since the numbers differ: mode 0 is MAXN on an AGX Orin, and 15 W on a Nano."""
 

@@ -6,7 +6,7 @@ from contextlib import closing
 from jetson_kit.engines.registry import engine_named
 from jetson_kit.errors import HostError
 from jetson_kit.flows import images
-from jetson_kit.flows.doctor.findings import Change, Finding, from_error
+from jetson_kit.flows.doctor.findings import FETCH, Change, Finding, from_error
 from jetson_kit.host import checks, docker
 from jetson_kit.host.environments import find_environment
 from jetson_kit.host.home import Home
@@ -25,7 +25,6 @@ _ADD_RUNTIME = Change(
     undo='remove "nvidia" under "runtimes" in /etc/docker/daemon.json, and restart Docker',
     interrupts="It restarts Docker, which stops every running container.",
 )
-_LATER = "jetson-cosmos setup, or jetson-cosmos bundle install FILE"
 
 
 def check_engine(home: Home, job: Job | None) -> tuple[list[Finding], checks.DiskNeed | None]:
@@ -35,9 +34,7 @@ def check_engine(home: Home, job: Job | None) -> tuple[list[Finding], checks.Dis
             return [
                 Finding("engine", "ok", f"{job.engine} is installed, and needs no Docker.")
             ], None
-        return [
-            Finding("engine", "warning", f"{job.engine} is not installed.", advice=_LATER)
-        ], None
+        return [Finding("engine", "warning", f"{job.engine} is not installed.", advice=FETCH)], None
     try:
         return _check_docker(job)
     except docker.NoDockerAccessError as error:
@@ -68,7 +65,7 @@ def _check_docker(job: Job | None) -> tuple[list[Finding], checks.DiskNeed]:
         problems = [from_error("runtime", each, *changes) for each in checks.runtime_problems(info)]
         findings += problems or [Finding("runtime", "ok", "Docker has the NVIDIA runtime.")]
     if missing:
-        findings.append(Finding("engine", "warning", f"{missing.tag} is not here.", advice=_LATER))
+        findings.append(Finding("engine", "warning", f"{missing.tag} is not here.", advice=FETCH))
     elif image:
         findings.append(Finding("engine", "ok", f"{image.tag} is here."))
     return findings, checks.image_need(info, missing.disk_gb * 10**9 if missing else 0)

@@ -21,6 +21,7 @@ from jetson_kit.host.network import listen
 from jetson_kit.planning.detect import detect
 from jetson_kit.planning.plan import Choices, Job, Plan
 from jetson_kit.planning.target import choose_target
+from jetson_kit.store import library
 from jetson_kit.units import GIB, format_size
 
 _LOW_DISK = 1 * GIB
@@ -102,7 +103,7 @@ def _check_board(result: Examination, home: Home, choices: Choices) -> None:
         findings += doubts or [Finding("board", "ok", target.reason)]
     if device.is_jetson:
         result.findings += [
-            *board.judge_release(device),
+            *(board.judge_cuda(device) or board.judge_release(device)),
             *board.judge_power(board_state.read_power(), device),
             board.judge_desktop(board_state.read_desktop(), facts.memory.total),
             *board.judge_swap(board_state.read_swap(), facts.memory.total),
@@ -111,8 +112,10 @@ def _check_board(result: Examination, home: Home, choices: Choices) -> None:
 
 
 def _check_disks(home: Home, job: Job | None, docker_disk: checks.DiskNeed | None) -> list[Finding]:
-    to_fetch = job.checkpoint.weights_bytes if job and not job.checkpoint.present else 0
-    needs = [checks.model_need(home.models, to_fetch), *filter(None, [docker_disk])]
+    needs = [
+        checks.model_need(home.models, _bytes_to_fetch(home, job)),
+        *filter(None, [docker_disk]),
+    ]
     problems = checks.disk_problems([need for need in needs if need.size])
     findings = [from_error("disk", problem) for problem in problems]
     for need in needs:
@@ -127,10 +130,17 @@ def _check_disks(home: Home, job: Job | None, docker_disk: checks.DiskNeed | Non
     return findings
 
 
+def _bytes_to_fetch(home: Home, job: Job | None) -> int:
+    if job is None or job.checkpoint.present or engine_named(job.engine).fetches_model:
+        return 0
+    begun = (each.size for each in library.stored(home) if each.source == job.checkpoint.source)
+    return max(0, job.checkpoint.weights_bytes - max(begun, default=0))
+
+
 def _memory(plan: Plan | None) -> Finding:
     memory = plan.memory if plan else read_memory()
     summary = f"{format_size(memory.available)} of {format_size(memory.total)} is available"
-    if plan:
+    if plan and plan.job.checkpoint.sized:
         summary += f": enough for {plan.job.checkpoint.name}, {plan.sizes.max_model_len} tokens"
     users = memory_users.largest(memory_users.resident_by_program()) if is_own_machine() else []
     listed = ", ".join(f"{name} {format_size(size)}" for name, size in users)

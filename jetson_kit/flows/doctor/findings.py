@@ -9,6 +9,8 @@ from jetson_kit.errors import KitError
 Status = Literal["ok", "warning", "problem"]
 """A problem would stop `serve`."""
 
+FETCH = "jetson-cosmos setup with the same choices, or jetson-cosmos bundle install FILE"
+
 
 @dataclass(frozen=True)
 class Change:

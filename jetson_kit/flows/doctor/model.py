@@ -6,7 +6,7 @@ from contextlib import suppress
 from jetson_kit.engines.registry import engine_named
 from jetson_kit.errors import KitError
 from jetson_kit.events import Emit
-from jetson_kit.flows.doctor.findings import Change, Finding, from_error
+from jetson_kit.flows.doctor.findings import FETCH, Change, Finding, from_error
 from jetson_kit.host import keys
 from jetson_kit.host.home import Home
 from jetson_kit.planning.checkpoint import Checkpoint
@@ -15,18 +15,16 @@ from jetson_kit.store import library, ngc_key
 from jetson_kit.store.manifest import MANIFEST_NAME
 from jetson_kit.webui.record import password_file
 
-_AGAIN = "jetson-cosmos setup, or jetson-cosmos bundle install FILE"
-
 
 def check_checkpoint(checkpoint: Checkpoint, emit: Emit) -> Finding:
     name, folder = checkpoint.name, checkpoint.folder
     if not checkpoint.present:
         state = "has lost a file" if folder.exists() else "is not downloaded"
-        return Finding("checkpoint", "warning", f"{name} {state}.", advice=_AGAIN)
+        return Finding("checkpoint", "warning", f"{name} {state}.", advice=FETCH)
     if problems := library.verify(folder, emit):
         advice = "copy those files again, or install their bundle again"
         if checkpoint.source:
-            advice = f"jetson-cosmos models remove {shlex.quote(checkpoint.source.ref)} && {_AGAIN}"
+            advice = f"jetson-cosmos models remove {shlex.quote(checkpoint.source.ref)}; {FETCH}"
         return Finding("checkpoint", "problem", f"{name} is damaged.", tuple(problems), advice)
     if (folder / MANIFEST_NAME).exists():
         return Finding("checkpoint", "ok", f"Every file of {name} matches its checksum.")
@@ -54,16 +52,18 @@ def check_keys(home: Home, job: Job | None) -> list[Finding]:
 
 
 def _ngc_key(home: Home, job: Job | None) -> Finding:
-    source = job.checkpoint.source if job and not job.checkpoint.present else None
+    if job is None:
+        return Finding("keys", "ok", "No NGC key was looked for, since no model can run yet.")
+    source = None if job.checkpoint.present else job.checkpoint.source
     wanted = source.ref if source and source.kind == "ngc" else None
-    if job and engine_named(job.engine).fetches_model:
+    if engine_named(job.engine).fetches_model:
         wanted = f"the weights of {job.engine}"
     if wanted is None:
         return Finding("keys", "ok", "No NGC key is needed.")
-    from jetson_kit.store.ngc import _usable
+    from jetson_kit.store.ngc import usable_credentials
 
     try:
-        credentials = _usable(wanted, ngc_key.find_credentials(home))
+        credentials = usable_credentials(wanted, ngc_key.find_credentials(home))
     except KitError as error:
         return from_error("keys", error)
     return Finding("keys", "ok", f"There is an NGC key in {credentials.origin}; setup tries it.")
