@@ -53,7 +53,7 @@ def create(
     say(f"Wrote {file}, {format_size(size)}: {contents.model.name} for {contents.site}.")
     say(f"  Next, at the site: jetson-cosmos bundle install {shlex.quote(file.name)}")
     if contents.extras:
-        say(f"  Without the kit there: {first_steps(file)}")
+        say(f"  Without the kit there: {first_steps(Path(file.name))}")
 
 
 @app.command(epilog="Example: jetson-cosmos bundle install /media/stick/site.tar")

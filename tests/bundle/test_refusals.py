@@ -12,12 +12,21 @@ from types import SimpleNamespace
 
 import pytest
 
-from jetson_kit.errors import HostError, InputError, KitError, UnsupportedError, UsageError
+from jetson_kit.errors import (
+    HostError,
+    InputError,
+    KitError,
+    NotEnoughMemoryError,
+    UnsupportedError,
+    UsageError,
+)
 from jetson_kit.events import Progress, ignore
-from jetson_kit.flows.bundle import defaults, destination
+from jetson_kit.flows.bundle import create, defaults, destination, install
+from jetson_kit.flows.bundle.contents import BundledImage, BundledModel, Contents, Site
 from jetson_kit.flows.bundle.create import create_bundle
 from jetson_kit.flows.bundle.install import install_bundle
-from jetson_kit.flows.jobs import make_job
+from jetson_kit.flows.jobs import catalog_of, make_job
+from jetson_kit.host.facts import read_facts
 from jetson_kit.host.home import Home
 from jetson_kit.planning.plan import Choices
 from jetson_kit.tomlfile import read_toml
@@ -199,3 +208,44 @@ def test_the_users_other_settings_stay(tmp_path):
     merged = read_toml(defaults.settings_file(home))
     assert merged == {"model": 'b"', "reserve": "1G", "serve": {"port": 8010}}
     assert '# Before a bundle: model = "old"' in defaults.settings_file(home).read_text()
+
+
+def test_a_pcs_memory_is_not_guessed(trip):
+    trip.create(profile="cpu", l4t=None, reserve=100 * 2**30)
+    trip.file.unlink()
+    with pytest.raises(NotEnoughMemoryError):
+        trip.create(reserve=100 * 2**30)
+
+
+def test_a_download_that_proves_to_need_another_engine_is_not_bundled(trip, monkeypatch):
+    job_at, engines = create.job_at, ["transformers", "vllm"]
+
+    def learning(site, home, catalog, choices):
+        return job_at(site, home, catalog, replace(choices, engine=engines.pop(0)))
+
+    monkeypatch.setattr(create, "job_at", learning)
+    with pytest.raises(InputError, match="another engine or image"):
+        trip.create()
+    assert not trip.file.exists()
+
+
+def test_a_models_usual_image_is_not_forced_on_other_models(trip, tmp_path):
+    write_board(tmp_path / "root", "thor-r38")
+    job = make_job(trip.board, Choices(model="cosmos3-edge"))
+    model = BundledModel(job.checkpoint.name, job.checkpoint.source)
+    image = BundledImage(job.image.tag, "sha256:0", 1, "38", "39", named=False)
+    contents = Contents("0", Site("thor", "38.4", "aarch64", "3.12"), "vllm", model, image, (), {})
+    settings = install._settings(trip.board, contents, read_facts(), catalog_of(trip.board))
+    assert settings == {"profile": None, "model": "cosmos3-edge", "engine": None, "image": None}
+
+
+def test_the_steps_for_another_python_name_the_bundle_where_it_is(trip):
+    def with_packages(index, _):
+        index["contents"].update(extras=["edge-llm"])
+        index["contents"]["site"].update(python="3.0")
+
+    trip.create()
+    repack(trip.file, with_packages)
+    with pytest.raises(UnsupportedError) as refusal:
+        trip.install()
+    assert f"tar -xf {trip.file} " in str(refusal.value)

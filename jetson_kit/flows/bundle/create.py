@@ -90,7 +90,12 @@ def create_bundle(
             page_scripts.ensure_scripts(home, emit)
         run_together(needs.steps, emit)
 
-        job = job_at(site, home, catalog, choices)
+        assumed, job = job, job_at(site, home, catalog, choices)
+        if (job.engine, job.image) != (assumed.engine, assumed.image):
+            raise InputError(
+                f"Now that it is downloaded, {job.checkpoint.name} needs another engine or image.",
+                next_step="run the command again, which fetches that",
+            )
         manifest = read_manifest(job.checkpoint.folder) if job.checkpoint.source else None
         model = BundledModel(
             job.checkpoint.name, job.checkpoint.source, manifest.revision if manifest else ""
@@ -137,7 +142,8 @@ def _need_image(
 
 def _need_checkpoint(needs: Needs, home: Home, job: Job, emit: Emit, ask: AskForKey | None) -> None:
     checkpoint = job.checkpoint
-    if checkpoint.sized:
+    # A profile tells a Jetson's memory, but not a PC's.
+    if checkpoint.sized and job.target.soc:
         first_plan(job, job.target.memory)
     if checkpoint.source is None:
         cargo.refuse_secrets_in_files(cargo.model_files(checkpoint).values(), known_secrets(home))

@@ -196,7 +196,9 @@ def _settings(
     """Only what this machine would not choose by itself."""
     profile, image = contents.site.profile, contents.image
     target = choose_target(facts, catalog, profile)
-    usual = next((each.tag for each in target.images if each.engine == contents.engine), None)
+    listed = catalog.models.get(contents.model.name) if contents.model.source else None
+    able = (each for each in target.images if not listed or listed.shape.kind in each.kinds)
+    usual = next((each.tag for each in able if each.engine == contents.engine), None)
     tag = image.tag if image and (image.named or image.tag != usual) else None
     model = _model_setting(home, contents, catalog)
     return {

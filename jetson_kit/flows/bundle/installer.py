@@ -15,7 +15,7 @@ from jetson_kit.store.hashing import chunks_of
 
 
 def first_steps(bundle: Path) -> str:
-    name = shlex.quote(bundle.name)
+    name = shlex.quote(str(bundle))
     return f"tar -xf {name} {KIT.rstrip('/')} && sh {KIT}install {name}"
 
 
