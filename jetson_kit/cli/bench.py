@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -85,7 +86,7 @@ def bench(
             options,
             url=url,
             model=model,
-            out=out.expanduser().absolute() if out else None,
+            out=_whole(out) if out else None,
             label=label,
             emit=emit,
         )
@@ -119,7 +120,7 @@ def report(
     if html.suffix.lower() not in (".html", ".htm"):
         raise UsageError(f"{html} is not an HTML file's name.", next_step="end it with .html")
     runs = load_runs(Home.current(), folders or [])
-    html = html.expanduser().absolute()
+    html = _whole(html)
     write_report(runs, html)
     if as_json or context.obj:
         say_json({"runs": [summary.document(run) for run in runs], "report": str(html)})
@@ -127,6 +128,11 @@ def report(
     for run in runs:
         _show(run)
     say(f"Report: {html}")
+
+
+def _whole(path: Path) -> Path:
+    # Path.expanduser raises for a ~name that is no user's.
+    return Path(os.path.expanduser(path)).absolute()
 
 
 def _show(run: "Run") -> None:

@@ -42,13 +42,16 @@ def api_base(url: str) -> str:
     return f"{parts.scheme}://{parts.netloc}{path}/v1"
 
 
+def is_own(home: Home, base: str) -> bool:
+    """Whether this API base is that of the server that `serve` runs here."""
+    return base.replace("//localhost:", "//127.0.0.1:") == current_server(home).url
+
+
 def find_endpoint(home: Home, url: str | None = None) -> Endpoint:
     """The server at `url`, or the one that `serve` runs here. Only ours gets the stored key."""
-    own_url = current_server(home).url
-    base = api_base(url) if url else own_url
+    base = api_base(url) if url else current_server(home).url
     if base is None:
         raise ServerError(
             "No server is running here.", next_step="jetson-cosmos serve --detach, or pass --url"
         )
-    is_own = base.replace("//localhost:", "//127.0.0.1:") == own_url
-    return Endpoint(base, given_key() or (stored_key(home) if is_own else None))
+    return Endpoint(base, given_key() or (stored_key(home) if is_own(home, base) else None))

@@ -92,3 +92,9 @@ def test_bad_input_names_its_cause(args, error, said):
 def test_a_server_that_is_not_there_leaves_no_folder(own_home):
     assert "Cannot reach" in str(invoke("--url", f"127.0.0.1:{free_port()}").exception)
     assert not (own_home / "bench").exists()
+
+
+def test_a_tilde_that_names_no_user_is_part_of_the_folders_name(server, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    done = invoke("--url", server.url, "--workload", "text", "--requests", 1, "--out", "~15W")
+    assert done.exit_code == 0 and (tmp_path / "~15W/run.json").exists()

@@ -7,6 +7,7 @@ import re
 import psutil
 
 from jetson_kit.flows.bench.records import Machine
+from jetson_kit.host.board_state import read_power
 from jetson_kit.host.facts import SYSROOT_VARIABLE, is_own_machine, read_facts, read_text
 from jetson_kit.host.telemetry import Telemetry
 from jetson_kit.units import GIB
@@ -22,12 +23,10 @@ def power_mode(telemetry: Telemetry) -> str | None:
     reading = telemetry.read()
     if reading and reading.power_mode:
         return reading.power_mode
-    status = re.search(r"pmode:(\d+)", read_text("var/lib/nvpmodel/status"))
-    if not status:
+    power = read_power()
+    if power.current is None:
         return None
-    mode = rf"^\s*<\s*POWER_MODEL\s+ID={int(status[1])}\s+NAME=([^\s>]+)"
-    named = re.search(mode, read_text("etc/nvpmodel.conf"), re.MULTILINE)
-    return named[1] if named else f"mode {int(status[1])}"
+    return power.modes.get(power.current, f"mode {power.current}")
 
 
 def _hardware() -> str:

@@ -5,7 +5,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from jetson_kit.client.connection import Connection
-from jetson_kit.client.endpoint import Endpoint, find_endpoint
+from jetson_kit.client.endpoint import Endpoint, find_endpoint, is_own
 from jetson_kit.client.errors import RefusedError
 from jetson_kit.client.served import choose_model
 from jetson_kit.errors import ServerError, UsageError
@@ -18,7 +18,7 @@ from jetson_kit.flows.bench.options import Options
 from jetson_kit.flows.bench.records import Contract
 from jetson_kit.flows.bench.run import refuse_foreign_folder, run_contract
 from jetson_kit.flows.bench.runs import folder_for
-from jetson_kit.flows.bench.subject import identify, is_own
+from jetson_kit.flows.bench.subject import identify
 from jetson_kit.flows.bench.window import run_cell
 from jetson_kit.host.home import Home
 from jetson_kit.host.telemetry import Telemetry
@@ -42,7 +42,7 @@ def measure(
     """
     options = Options((workload,), (concurrency,), requests, output_tokens, timeout_s=timeout_s)
     home = Home.current()
-    url = None if is_own(home, endpoint) else endpoint.url
+    url = None if is_own(home, endpoint.url) else endpoint.url
     with connect(home, url, model, timeout_s, endpoint.api_key) as server:
         chat = ChatWorkload(workload, server, options)
         return run_cell(chat, options.cells[0], options.seed, emit=emit)

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 import psutil
 
-from jetson_kit.client.endpoint import Endpoint
+from jetson_kit.client.endpoint import Endpoint, is_own
 from jetson_kit.client.served import Served
 from jetson_kit.flows.bench.machine import power_mode, this_machine
 from jetson_kit.flows.bench.records import Machine, sha256
@@ -45,15 +45,11 @@ class Subject:
         return found
 
 
-def is_own(home: Home, endpoint: Endpoint) -> bool:
-    return endpoint.url.replace("//localhost:", "//127.0.0.1:") == current_server(home).url
-
-
 def identify(home: Home, endpoint: Endpoint, served: Served, telemetry: Telemetry) -> Subject:
     server: dict[str, Any] = {"model": served.name, "max_model_len": served.context}
     if served.limits:
         server["limits"] = asdict(served.limits)
-    if is_own(home, endpoint) and (plan := current_server(home).plan):
+    if is_own(home, endpoint.url) and (plan := current_server(home).plan):
         ceiling = plan.get("ceiling") or {}
         bandwidth, read = ceiling.get("bandwidth_gb_s"), ceiling.get("bytes_per_token")
         own = Subject(server | _plan_terms(plan), this_machine(telemetry), is_here=True)
