@@ -103,13 +103,16 @@ def ask(
 
 def _prompt_and_sources(prompt: str, files: list[str]) -> tuple[str, list[str]]:
     from jetson_kit.flows.ask.kinds import is_media_file, is_sample_file
+    from jetson_kit.media.cameras import is_camera
 
     names_samples = is_sample_file(prompt) and (os.path.isfile(prompt) or " " not in prompt)
     if names_samples and all(map(is_sample_file, files)):
         return "", [prompt, *files]
-    if is_media_file(prompt) or (prompt.endswith("/") and os.path.isdir(prompt)):
+    # A camera's address is not repeated, or sent to the model: it may hold a password.
+    names_camera = is_camera(prompt) and len(prompt.split()) == 1
+    if names_camera or is_media_file(prompt) or (prompt.endswith("/") and os.path.isdir(prompt)):
         raise UsageError(
-            f"{prompt} stands where the question should.",
+            f"{'A camera' if names_camera else prompt} stands where the question should.",
             next_step='put the question first: jetson-cosmos ask "What do you see?" FILE',
         )
     if not prompt.strip() and not (files and all(map(is_sample_file, files))):

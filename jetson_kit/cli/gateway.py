@@ -13,6 +13,7 @@ from jetson_kit.cli.gateway_options import (
     NoFit,
     gateway_settings,
 )
+from jetson_kit.cli.output import JsonFlag, say_json
 from jetson_kit.cli.progress import reporting
 from jetson_kit.errors import UsageError
 from jetson_kit.host.home import Home
@@ -83,6 +84,7 @@ def gateway(
     allow_media_host: AllowMediaHost = None,
     allow_host: AllowHost = None,
     allow_origin: AllowOrigin = None,
+    as_json: JsonFlag = False,
 ) -> None:
     """Run the gateway alone, in front of any OpenAI-compatible engine.
 
@@ -119,6 +121,8 @@ def gateway(
                 raise UsageError(
                     "--upstream names the gateway itself.", next_step="give it another --port"
                 )
+            if as_json:
+                say_json({"url": f"{running.url}/v1"})
             follow(running, wishes, emit, threading.Event())
 
 

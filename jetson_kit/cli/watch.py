@@ -39,6 +39,9 @@ def watch(
     url: Annotated[
         str | None, _option("--url", "URL", "The server. Default: the one on this machine.")
     ] = None,
+    model: Annotated[
+        str | None, _option("--model", "NAME", "Which of the server's models.")
+    ] = None,
     every: Annotated[
         str | None, _option("--every", "SECONDS", "Look at this interval instead of on changes.")
     ] = None,
@@ -77,6 +80,7 @@ def watch(
 
     flags = {
         "url": url,
+        "model": model,
         "every": every,
         "heartbeat": heartbeat,
         "region": region,

@@ -15,7 +15,12 @@ _TOO_LONG = re.compile(
 _REPLY_TOO_LONG = re.compile(r"max_tokens|output tokens|in the completion")
 _AT_MOST = re.compile(r"at most (\d+) image", re.IGNORECASE)
 _EXTRA_FIELD = re.compile(r"top_k|chat_template_kwargs")
+_NO_STREAMING = re.compile(
+    r"\bstreaming\b|['\"`]stream['\"`]|\bstream\W+(true|is not|not|mode|must)\b|support stream",
+    re.IGNORECASE,
+)
 _GRAMMAR = re.compile(r"schema|grammar|response_format|guided|structured", re.IGNORECASE)
+_NOT_IMPLEMENTED = 501
 _MOST_TRIES = 7
 _SMALLEST_SCALE = 0.1
 
@@ -41,12 +46,14 @@ def adapt(attempt: Attempt, refusal: RefusedError, media: list[Part]) -> Attempt
     again = replace(attempt, number=attempt.number + 1)
     if again.number == _MOST_TRIES:
         return None
-    if refusal.status >= 500:
+    if refusal.status >= 500 and refusal.status != _NOT_IMPLEMENTED:
         # Bare vLLM fails on a picture that it once refused. Each attempt encodes it anew.
         stale_cache = media and served.context and not served.limits and attempt.number < 2
         return again if stale_cache else None
     if served.takes_extras and _EXTRA_FIELD.search(reason):
         return replace(again, served=replace(served, takes_extras=False))
+    if served.takes_stream_options and "stream_options" in reason:
+        return replace(again, served=replace(served, takes_stream_options=False))
     if (most := _AT_MOST.search(reason)) and 0 < int(most[1]) < served.max_images:
         return replace(again, served=replace(served, max_images=int(most[1])))
     if has_video(media) and not is_too_long(refusal) and "video" in reason.lower():
@@ -59,4 +66,6 @@ def adapt(attempt: Attempt, refusal: RefusedError, media: list[Part]) -> Attempt
             return replace(again, scale=attempt.scale / 2)
     elif question.constrained and _GRAMMAR.search(reason):
         return replace(again, question=replace(question, constrain=False))
+    elif served.streams and _NO_STREAMING.search(reason):
+        return replace(again, served=replace(served, streams=False))
     return None

@@ -17,7 +17,7 @@ from jetson_kit.client.errors import (
 from jetson_kit.client.question import Part, Question, chat_body
 from jetson_kit.client.reply import Reply
 from jetson_kit.client.served import Served, choose_model
-from jetson_kit.errors import InputError
+from jetson_kit.errors import InputError, ServerError
 from jetson_kit.events import Emit, Note
 
 Scene = Callable[[Attempt], list[Part]]
@@ -101,7 +101,12 @@ class Exchange:
             return served
         try:
             entries = self._connection.models()
-        except RefusedError:
+        except RefusedError as refusal:
+            if self._model is None and refusal.status == 404:
+                raise ServerError(
+                    "The server has no list of models (HTTP 404).",
+                    next_step="check the URL, or name the model with --model",
+                ) from refusal
             if self._model is None:
                 raise
             entries = []

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -26,10 +27,11 @@ Input = Source | Image.Image
 
 PICTURE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".ppm", ".pgm"}
-    | {".avif", ".heic"}
+    | {".avif", ".heic", ".heif"}
 )
 CLIP_SUFFIXES = frozenset({".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mts", ".mpg", ".ts"})
 _GLANCE_PIXELS = 64 * 64
+_MISTYPED_CAMERA = re.compile(r"rtsps?(:|//)|[^/]*:.*@\d+(\.\d+){3}", re.IGNORECASE)
 
 
 def as_input(media: Media) -> Input:
@@ -53,13 +55,11 @@ def clip_info(source: Input) -> ClipInfo | None:
     suffix = source.suffix.lower() if isinstance(source, Path) else ""
     if is_picture(source):
         return None
-    # PyAV would open a HEIC photo, and show one tile of it.
-    if suffix != ".heic":
-        try:
-            return probe_clip(source)
-        except InputError:
-            if suffix in CLIP_SUFFIXES:
-                raise
+    try:
+        return probe_clip(source)
+    except InputError:
+        if suffix in CLIP_SUFFIXES:
+            raise
     raise InputError(
         f"{name_of(source, 'The data')} is damaged, or is of a format that cannot be read.",
         next_step="give a JPEG, PNG or WebP picture, or an MP4, MOV or MKV clip",
@@ -83,6 +83,10 @@ def refuse_address(name: str) -> None:
     if "://" in name or name.startswith("data:"):
         # The address is not repeated: it may hold a password.
         raise InputError("Addresses are not fetched.", next_step="download it, and give its path")
+    if _MISTYPED_CAMERA.match(name):
+        raise InputError(
+            "That is not a camera's address.", next_step="write rtsp://USER:PASSWORD@HOST:554/PATH"
+        )
     if "\0" in name:
         raise InputError(f"{name!r} is not a file's name.")
 

@@ -94,12 +94,13 @@ def chat_body(question: Question, served: Served, media: list[Part]) -> dict[str
     body: dict[str, Any] = {
         "model": served.name,
         "messages": [*system, user],
-        "stream": True,
-        "stream_options": {"include_usage": True},
+        "stream": served.streams,
         # Cosmos 3 thinks by default, and vLLM's reasoning parser reads this too.
         "chat_template_kwargs": {"enable_thinking": question.think},
         **_sampling(question, served),
     }
+    if served.streams and served.takes_stream_options:
+        body["stream_options"] = {"include_usage": True}
     if max_tokens := _max_tokens(question, served):
         body["max_tokens"] = max_tokens
     if has_video(media):

@@ -4,6 +4,7 @@ from typing import Any
 
 from jetson_kit.client.answers import Answer, Piece, Usage
 from jetson_kit.client.question import Question
+from jetson_kit.gateway.payloads import reply_text
 from jetson_kit.gateway.reasoning import Splitter, Thinking
 
 
@@ -32,7 +33,7 @@ class Reply:
         self.began = True
         self.whole |= "message" in choice or self._finish_reason is not None
         reasoning = said.get("reasoning") or said.get("reasoning_content") or ""
-        return self._pieces(*self._splitter.feed(said.get("content") or "", reasoning))
+        return self._pieces(*self._splitter.feed(reply_text(said.get("content")), reasoning))
 
     def finish(self) -> tuple[list[Piece], Answer]:
         finish_reason = self._finish_reason or "stop"

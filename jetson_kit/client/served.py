@@ -20,6 +20,8 @@ class Served:
     refuses_video: bool = False
     takes_extras: bool = True
     """Whether fields beyond OpenAI's, such as `top_k`, are accepted."""
+    streams: bool = True
+    takes_stream_options: bool = True
 
     @property
     def is_cosmos(self) -> bool:

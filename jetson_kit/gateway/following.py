@@ -80,7 +80,8 @@ def choose_upstream(listed: list[Json], wishes: Wishes) -> Upstream:
         )
     limits = replace(wishes.limits or _default_limits(min(contexts)), **wishes.overrides)
     # vLLM lists each name of a model with the same root.
-    aliases = [name for name, each in entries.items() if each.get("root") == entry.get("root", "")]
+    root = entry.get("root")
+    aliases = [name for name, each in entries.items() if root and each.get("root") == root]
     names = tuple(dict.fromkeys([*wishes.names, model, *aliases]))
     limits = replace(limits, max_model_len=min(contexts))
     return Upstream(wishes.url, wishes.api_key, model, names, limits, wishes.thinks)
@@ -105,10 +106,13 @@ def _listed_models(client: httpx.Client, wishes: Wishes) -> list[Json]:
             f"The engine at {wishes.url} wants {'another' if wishes.api_key else 'a'} key.",
             next_step=f"set {UPSTREAM_KEY_VARIABLE}",
         )
+    if response.status_code == 404 and wishes.model:
+        return []
     try:
         return [{**entry, "id": entry["id"]} for entry in response.json()["data"]]
     except (ValueError, LookupError, TypeError):
-        raise ServerError(f"/v1/models gave {response.status_code} and no list") from None
+        hint = ", so check --upstream, or give --upstream-model" * (response.status_code == 404)
+        raise ServerError(f"/v1/models gave {response.status_code} and no list{hint}") from None
 
 
 def _summary(upstream: Upstream, gateway: Gateway) -> str:

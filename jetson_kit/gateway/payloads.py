@@ -62,6 +62,13 @@ def texts(message: Json) -> Iterator[str]:
         yield from (part["text"] for part in content if part["type"] == "text")
 
 
+def reply_text(said: object) -> str:
+    """Some engines answer with a list of parts, as a request has."""
+    if isinstance(said, list):
+        return "".join(reply_text(part.get("text")) for part in said if isinstance(part, dict))
+    return said if isinstance(said, str) else ""
+
+
 def without_media(message: Json) -> Json:
     if not media_parts(message):
         return message

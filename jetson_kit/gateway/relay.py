@@ -2,7 +2,6 @@
 
 import asyncio
 import ctypes
-import json
 import re
 import time
 from collections.abc import Iterator
@@ -21,7 +20,7 @@ from jetson_kit.gateway.metrics import Metrics
 from jetson_kit.gateway.payloads import VIDEO, all_media, parse_payload
 from jetson_kit.gateway.reasoning import expected_thinking
 from jetson_kit.gateway.refusals import Json, RefusalError, bad_media, engine_lost
-from jetson_kit.gateway.replies import Reply
+from jetson_kit.gateway.replies import Reply, as_events
 from jetson_kit.gateway.settings import GatewaySettings, Upstream
 from jetson_kit.gateway.traffic import Flight, Traffic, refuse_if_too_large
 from jetson_kit.units import MIB
@@ -83,14 +82,17 @@ class Relay:
                             self._traffic.note_progress()
                     except CONNECTION_ERRORS:
                         raise engine_lost() from None
-        last = reply.last_events() if is_stream else json.dumps(document).encode()
+        last = reply.last_events() if is_stream else b""
         self._metrics.count_tokens(reply.usage)
         self._metrics.duration.observe(time.monotonic() - arrived)
         with _ended_by_stall(flight):
             if is_stream:
                 await exchange.write(last, more=False)
+            elif payload.get("stream"):
+                await exchange.start(200, _STREAM_HEADERS)
+                await exchange.write(as_events(document), more=False)
             else:
-                await exchange.respond(200, last, "application/json")
+                await exchange.respond_json(document)
 
     async def _receive(self, exchange: Exchange, flight: Flight) -> bytearray:
         body = bytearray()

@@ -3,9 +3,9 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any
 
 from jetson_kit.gateway.engine import engine_refusal
+from jetson_kit.gateway.payloads import reply_text
 from jetson_kit.gateway.reasoning import Splitter, Thinking
 from jetson_kit.gateway.refusals import Json, RefusalError, engine_lost
 
@@ -14,6 +14,19 @@ DONE = b"data: [DONE]\n\n"
 
 def event(document: Json) -> bytes:
     return b"data: " + json.dumps(document, separators=(",", ":")).encode() + b"\n\n"
+
+
+def as_events(whole: Json) -> bytes:
+    """A stream of one chunk, from an engine that does not stream."""
+    choices = []
+    for index, choice in enumerate(whole["choices"]):
+        streamed = {"index": index, **choice}
+        if message := streamed.pop("message", None):
+            calls = [{"index": n, **call} for n, call in enumerate(message.get("tool_calls") or ())]
+            streamed["delta"] = message | ({"tool_calls": calls} if calls else {})
+        choices.append(streamed)
+    kind = {"object": "chat.completion.chunk"} if any("delta" in each for each in choices) else {}
+    return event({**whole, **kind, "choices": choices}) + DONE
 
 
 class Reply:
@@ -46,6 +59,7 @@ class Reply:
         return filter(None, (self._chunk(each) for each in data if each))
 
     def last_events(self) -> bytes:
+        self._is_complete |= self._partial_line.removeprefix(b"data:").strip() == b"[DONE]"
         if not self._is_complete:
             raise engine_lost()
         endings = ((index, *each.finish(False)) for index, each in self._splitters.items())
@@ -80,6 +94,9 @@ class Reply:
         if isinstance(document, dict) and (error := document.get("error")):
             code = error.get("code") if isinstance(error, dict) else None
             raise engine_refusal(code if isinstance(code, int) else 500, document)
+        if isinstance(document, dict) and document.get("usage"):
+            # Not every engine puts an empty list beside a stream's token counts.
+            document["choices"] = document.get("choices") or []
         if not (isinstance(document, dict) and isinstance(document.get("choices"), list)):
             raise RefusalError(502, "engine_error", "The engine's reply is not an OpenAI reply.")
         self.usage = document.get("usage") or self.usage
@@ -88,7 +105,9 @@ class Reply:
 
     def _split(self, splitter: Splitter, choice: Json, said: Json, ends: bool) -> tuple[str, str]:
         older, newer = said.pop("reasoning_content", None), said.pop("reasoning", None)
-        answer, reasoning = splitter.feed(_text(said.get("content")), _text(newer or older))
+        answer, reasoning = splitter.feed(
+            reply_text(said.get("content")), reply_text(newer or older)
+        )
         index = choice.get("index", 0)
         if said.get("tool_calls"):
             self._calling_tools.add(index)
@@ -99,10 +118,6 @@ class Reply:
         is_whole = choice.get("finish_reason") == "stop" and not stopped
         last_answer, last_reasoning = splitter.finish(is_whole and index not in self._calling_tools)
         return answer + last_answer, reasoning + last_reasoning
-
-
-def _text(value: Any) -> str:
-    return value if isinstance(value, str) else ""
 
 
 def _delta(delta: Json, answer: str, reasoning: str) -> Json:

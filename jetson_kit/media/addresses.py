@@ -1,9 +1,13 @@
 """Addresses as people type them, with the password kept apart from what may be shown."""
 
+import os
 import re
 from dataclasses import dataclass, field
 from urllib.parse import quote, unquote, unquote_to_bytes
 
+from jetson_kit.errors import UsageError
+
+VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
 _HOST = re.compile(r"(\[[0-9A-Fa-f:.]+\]|[\w.-]+)(?::(\d{1,5}))?(?=[/?]|\Z)")
 _AFTER_LOGIN_NUMERIC = re.compile(r"@\d{1,3}(\.\d{1,3}){3}(:\d+)?[/?]")
 _SECRET_PARAMETER = re.compile(r"[/?&;_](?:pass\w*|pwd|pw|token|key|auth|secret)=", re.IGNORECASE)
@@ -45,6 +49,19 @@ class Address:
         """With the login escaped, whether or not it was typed so."""
         login = quote(unquote_to_bytes(self.login), safe=":!$&'()*,;=")
         return self.origin.replace("://", f"://{login}@" if login else "://") + self.rest
+
+
+def expand(text: str) -> str:
+    """A value within an address is escaped, so that no character of it has a meaning there."""
+
+    def value(found: re.Match[str]) -> str:
+        if not (held := os.environ.get(found[1], "").strip("\r\n")):
+            raise UsageError(
+                f"The variable {found[1]} is not set.", next_step=f"export {found[1]}=..."
+            )
+        return quote(os.fsencode(held), safe=":") if "://" in text[: found.start()] else held
+
+    return VARIABLE.sub(value, text)
 
 
 def split_address(typed: str) -> Address | None:

@@ -4,12 +4,12 @@ import os
 import re
 from collections.abc import Generator
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import TYPE_CHECKING, Literal
 
 from jetson_kit.errors import InputError, UsageError
-from jetson_kit.media.addresses import split_address
+from jetson_kit.media.addresses import VARIABLE, expand, split_address
 
 if TYPE_CHECKING:
     from av import VideoFrame
@@ -50,9 +50,22 @@ def parse_camera(source: str) -> Camera:
     return Camera("rtsp", address.shown, address.url)
 
 
+def find_camera(typed: str) -> Camera:
+    """With `${VARIABLES}` filled in, and their values kept out of its name."""
+    camera = parse_camera(expand(typed))
+    address = split_address(camera.address)
+    if address and not VARIABLE.fullmatch(typed):
+        # Some recorders take a token as the path.
+        path_shown = camera.name.removeprefix(address.origin)
+        for found in VARIABLE.finditer(typed):
+            path_shown = path_shown.replace(expand(f"://{found[0]}")[3:], found[0])
+        return replace(camera, name=address.origin + path_shown)
+    return replace(camera, name=address.origin) if address else camera
+
+
 def grab_frame(source: str) -> "Image":
     """One RGB picture, taken once a local camera's exposure has had time to settle."""
-    camera = parse_camera(source)
+    camera = find_camera(source)
     skipped = 0 if camera.kind == "rtsp" else _EXPOSURE_FRAMES
     with closing(camera_frames(camera)) as frames:
         picture: Image = next(islice(frames, skipped, None)).to_image()  # type: ignore[no-untyped-call]

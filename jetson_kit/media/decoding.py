@@ -14,6 +14,7 @@ from jetson_kit.media.source import Source
 from jetson_kit.media.video import (
     DamagedError,
     frame_rate,
+    is_cut_matroska,
     is_untimed,
     open_video,
     quarter_turns,
@@ -37,25 +38,24 @@ def measure(source: Source) -> tuple[Size, float, int]:
         width, height = round(first.width * (stream.sample_aspect_ratio or 1)), first.height
         size = (height, width) if quarter_turns(first) % 2 else (width, height)
         if "mp4" in container.format.name and stream.duration and stream.frames > 1:
-            return size, float(stream.duration * stream.time_base), stream.frames
+            return size, float(_mp4_length(container, stream) * stream.time_base), stream.frames
     # Other headers leave the length out, guess it, or give that of the sound.
     with open_video(source) as (container, stream):
-        frames, end, untimed = 0, 0, is_untimed(container)
+        frames, end, untimed = 0, 0, is_untimed(container, stream)
         for packet in _packets(container, stream):
             frames += 1
             if packet.pts is not None:
                 end = max(end, packet.pts + (packet.duration or 0) - (stream.start_time or 0))
-        return (
-            size,
-            frames / frame_rate(stream) if untimed or not end else float(end * stream.time_base),
-            frames,
-        )
+        length_s = frames / frame_rate(stream) if untimed or not end else end * stream.time_base
+        if is_cut_matroska(source):
+            raise DamagedError(f"it breaks off after {float(length_s):.1f} s")
+        return size, float(length_s), frames
 
 
 def frames_at(source: Source, times: Sequence[float], size: Size) -> Iterator[Image.Image]:
     """The frame that a player shows at each of the ascending times, upright and scaled."""
     with open_video(source) as (container, stream):
-        untimed = is_untimed(container)
+        untimed = is_untimed(container, stream)
         if untimed:
             wanted = [int((time + _SLACK_S) * frame_rate(stream)) for time in times]
         else:
@@ -76,6 +76,18 @@ def frames_at(source: Source, times: Sequence[float], size: Size) -> Iterator[Im
                 raise DamagedError("no frame can be decoded")
             image = image or upright(frame, size)
             yield image
+
+
+def _mp4_length(container: InputContainer, stream: Any) -> int:
+    """The header sums times of decoding, which at a varying rate end before those of display."""
+    origin, stated = stream.start_time or 0, int(stream.duration)
+    tail = [
+        (packet.pts - origin, packet.duration or 1)
+        for packet in _packets(container, stream, origin + stated)
+        if packet.pts is not None and not packet.is_discard
+    ]
+    last = max((stamp for stamp, _ in tail), default=0)
+    return stated if last < stated else int(last + min(period for _, period in tail))
 
 
 def _packets(container: InputContainer, stream: Any, seek_to: int | None = None) -> Iterator[Any]:
@@ -106,7 +118,9 @@ def _locate(
         past += packet.pts > ticks[-1]
         if past > _REORDER_DEPTH:
             break
-    if not stamps or (ticks[-1] - end) * stream.time_base > 1:
+    if not stamps:
+        raise DamagedError(f"it breaks off before {times[0]:.1f} s")
+    if (ticks[-1] - end) * stream.time_base > 1:
         raise DamagedError(f"it breaks off after {float((end - origin) * stream.time_base):.1f} s")
     stamps.sort()
     keys.sort()

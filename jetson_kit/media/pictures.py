@@ -23,6 +23,7 @@ MAX_OTHER_PIXELS = 64_000_000
 _COMMON_FORMATS = ("JPEG", "PNG")
 # A list, because some of Pillow's other formats start outside programs.
 _OTHER_FORMATS = ("WEBP", "GIF", "BMP", "TIFF", "PPM", "AVIF")
+_HEIC_BRANDS = (b"ftypheic", b"ftypheix", b"ftypheim", b"ftypheis", b"ftyphevc", b"ftyphevx")
 _JPEG_QUALITY = 92
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -62,6 +63,9 @@ def is_picture(source: Source) -> bool:
     """Whether it starts like a picture. It may still be damaged."""
     with opened(source) as file:
         head = file.read(16)
+    # PyAV would open a HEIC photo as a clip, and show one tile of it.
+    if head[4:12] in _HEIC_BRANDS:
+        return True
     Image.init()
     accepts = (
         Image.OPEN[name][1] for name in _COMMON_FORMATS + _OTHER_FORMATS if name in Image.OPEN
@@ -110,6 +114,11 @@ def _reading(source: Source) -> Iterator[Image.Image]:
         next_step="scale it down first",
     )
     with opened(source) as file:
+        if file.read(12)[4:] in _HEIC_BRANDS:
+            raise InputError(
+                f"{name} is a HEIC photo, which cannot be read.",
+                next_step="export it as JPEG, or convert it: heif-convert FILE photo.jpg",
+            )
         try:
             try:
                 image = Image.open(file, formats=_COMMON_FORMATS)

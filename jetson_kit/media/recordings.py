@@ -9,6 +9,7 @@ from PIL.Image import Image
 from jetson_kit.media.video import (
     DamagedError,
     frame_rate,
+    is_cut_matroska,
     is_untimed,
     open_video,
     quarter_turns,
@@ -26,7 +27,7 @@ def check_recording(path: Path) -> None:
 
 def recorded_frames(path: Path) -> Generator[tuple[av.VideoFrame, float], None, None]:
     with open_video(path) as (container, stream):
-        period_s, untimed = 1 / frame_rate(stream), is_untimed(container)
+        period_s, untimed = 1 / frame_rate(stream), is_untimed(container, stream)
         offset_s, end_s, previous = -period_s, 0.0, None
         for frame in container.decode(stream):
             stamp = None if untimed or frame.pts is None else frame.time
@@ -38,7 +39,8 @@ def recorded_frames(path: Path) -> Generator[tuple[av.VideoFrame, float], None, 
         if offset_s < 0:
             raise DamagedError("no frame can be decoded")
         promised_s = float((stream.duration or 0) * stream.time_base)
-        if "mp4" in container.format.name and promised_s > end_s + _MISSING_END_S:
+        is_cut_mp4 = "mp4" in container.format.name and promised_s > end_s + _MISSING_END_S
+        if is_cut_mp4 or is_cut_matroska(path):
             raise DamagedError(f"it breaks off after {end_s:.1f} s")
 
 

@@ -1,5 +1,6 @@
 """Opening a video file safely, and standing its frames upright."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -20,6 +21,7 @@ _OPTIONS = {
     "protocol_whitelist": "none",
     "max_pixels": str(MAX_FRAME_PIXELS),
 }
+_MATROSKA_HEADER, _MATROSKA_SEGMENT = b"\x1a\x45\xdf\xa3", b"\x18\x53\x80\x67"
 _TURNS = {
     1: Image.Transpose.ROTATE_90,
     2: Image.Transpose.ROTATE_180,
@@ -62,9 +64,25 @@ def open_video(source: Source) -> Iterator[tuple[InputContainer, Any]]:
                 ) from error
 
 
-def is_untimed(container: InputContainer) -> bool:
+def is_untimed(container: InputContainer, stream: Any) -> bool:
     """These formats store frames at a fixed rate, with no time of display."""
+    if container.format.name == "avi" and stream.codec_context.codec.intra_only:
+        # Cameras drop MJPEG frames. None is stored out of order, so their places give the times.
+        return False
     return container.format.name in ("h264", "hevc", "avi", "mpeg")
+
+
+def is_cut_matroska(source: Source) -> bool:
+    """Whether the file is shorter than its header says. FFmpeg takes that for an ordinary end."""
+    with opened(source) as file:
+        head, length = file.read(128), file.seek(0, os.SEEK_END)
+    before, segment, rest = head.partition(_MATROSKA_SEGMENT)
+    if not (head.startswith(_MATROSKA_HEADER) and rest):
+        return False
+    width = 9 - rest[0].bit_length()
+    unknown = (1 << 7 * width) - 1
+    size = int.from_bytes(rest[:width], "big") & unknown
+    return size != unknown and length < len(before + segment) + width + size
 
 
 def frame_rate(stream: Any) -> float:

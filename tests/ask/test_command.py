@@ -9,6 +9,7 @@ from typer.testing import CliRunner
 from jetson_kit.cli.ask import app
 from jetson_kit.cli.exit_codes import exit_code
 from jetson_kit.flows.ask import inputs
+from jetson_kit.media import cameras
 from tests.client.scripted import NANO, Refuse, Say, clip, colour, picture
 from tests.testbed import wait_until
 
@@ -104,3 +105,24 @@ def test_a_camera_gives_one_frame(client, monkeypatch):
     monkeypatch.setattr(inputs, "grab_frame", lambda source: f"a frame of {source}")
     with inputs.opened(["csi://0"], client) as media:
         assert media == ("a frame of csi://0",)
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["rtsp://admin:hunter2@127.0.0.1/live"],
+        ["?", "rtsp:/admin:hunter2@127.0.0.1/live"],
+        ["?", "admin:hunter2@127.0.0.1/live"],
+    ],
+)
+def test_a_misplaced_or_mistyped_camera_keeps_its_password(run_here, server, words):
+    said = str(run_here(*words, "--url", server.url).exception)
+    assert "camera" in said and "hunter2" not in said and not server.requests
+
+
+def test_a_camera_takes_variables(run_here, server, monkeypatch):
+    camera = f"rtsp://127.0.0.1:{server.server_port}/${{TOKEN}}"
+    assert "TOKEN is not set" in str(run_here("?", camera, "--url", server.url).exception)
+    monkeypatch.setenv("TOKEN", "hunter2")
+    found = cameras.find_camera(camera)
+    assert found.name == camera and found.address.endswith("/hunter2")

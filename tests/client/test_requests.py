@@ -169,3 +169,23 @@ def test_threads_share_a_client(client):
     with ThreadPoolExecutor(4) as pool:
         images = [Image.new("RGB", (64, 64), COLOURS[name]) for name in names]
         assert list(pool.map(lambda image: client.ask("?", image).answer, images)) == names
+
+
+@pytest.mark.parametrize(
+    ("field", "refusal"),
+    [
+        ("stream", Refuse(400, "Streaming is not supported")),
+        ("stream", Refuse(501, "stream=true is not implemented")),
+        ("stream_options", Refuse(422, "stream_options: Extra inputs are not permitted")),
+    ],
+)
+def test_a_plain_server_is_asked_without_what_it_refuses(client, server, field, refusal):
+    whole = {"choices": [{"message": {"content": [{"type": "text", "text": "red"}]}}]}
+    server.default = lambda body: refusal if body.get(field) else whole
+    assert [client.ask("?").answer for _ in range(2)] == ["red", "red"]
+    assert len(server.requests) == 3 and "stream_options" not in server.requests[-1]
+
+
+def test_a_heic_photo_is_named_whatever_its_file_is_called(client):
+    with pytest.raises(InputError, match="HEIC"):
+        client.ask("?", b"\0\0\0\x18ftypheic\0\0\0\0mif1heic")

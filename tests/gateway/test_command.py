@@ -1,5 +1,6 @@
 import json
 import signal
+import threading
 from dataclasses import asdict
 from pathlib import Path
 
@@ -9,7 +10,8 @@ import pytest
 from jetson_kit.cli.gateway import _parse_limits
 from jetson_kit.cli.gateway_options import gateway_settings
 from jetson_kit.errors import UsageError
-from jetson_kit.gateway.following import Wishes, choose_upstream
+from jetson_kit.events import ignore
+from jetson_kit.gateway.following import Wishes, choose_upstream, follow
 from jetson_kit.host.home import Home
 from jetson_kit.host.keys import key_file
 from tests.gateway.support import CHAT, NANO, ScriptedEngine, picture, question
@@ -21,6 +23,7 @@ def test_it_follows_an_engine_down_and_up(kit):
     port, inner = free_port(), free_port()
     kit.env |= {"HTTP_PROXY": f"http://127.0.0.1:{free_port()}"}
     flags = ["--name", "mine", "--limits", json.dumps(asdict(NANO)), "--max-image-pixels", 100_000]
+    flags.append("--json")
     process = kit.popen("gateway", "--upstream", f"127.0.0.1:{inner}/v1", "--port", port, *flags)
     with httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=60) as client:
 
@@ -42,7 +45,8 @@ def test_it_follows_an_engine_down_and_up(kit):
     libraries = Path(f"/proc/{process.pid}/maps").read_text()
     assert "numpy" not in libraries and "libavcodec" not in libraries
     process.send_signal(signal.SIGINT)
-    assert "Traceback" not in process.communicate(timeout=60)[1]
+    printed, told = process.communicate(timeout=60)
+    assert json.loads(printed) == {"url": f"http://127.0.0.1:{port}/v1"} and "Traceback" not in told
     assert process.returncode == 130
 
 
@@ -93,3 +97,15 @@ def test_only_a_public_address_gets_a_generated_key(monkeypatch):
 def test_an_origin_that_could_never_match_is_refused(origin):
     with pytest.raises(UsageError, match="--allow-origin"):
         gateway_settings(Home.current(), "127.0.0.1", 8000, allowed_origins=[origin])
+
+
+def test_models_without_a_root_are_not_each_others_names():
+    listed = [{"id": name, "root": None, "max_model_len": 256} for name in ("a", "b")]
+    assert choose_upstream(listed, Wishes("url")).names == ("a",)
+
+
+def test_an_engine_without_a_list_of_models_is_taken_as_described(engine, client):
+    wishes = Wishes(f"{engine.url}/unlisted", model="mine", overrides={"max_model_len": 512})
+    (stop := threading.Event()).set()
+    follow(client.gateway, wishes, ignore, stop)
+    assert client.get("/v1/models").json()["data"][0]["id"] == "mine"

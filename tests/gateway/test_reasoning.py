@@ -94,3 +94,19 @@ def test_reasoning_is_streamed_before_the_reply_ends(engine):
         *chunks, done = events_of(client.post(CHAT, json=question(stream=True)))
     assert chunks[0]["choices"][0]["delta"]["reasoning"] == "Hm."
     assert (joined(chunks), done) == (("Red.", "Hm."), "[DONE]")
+
+
+def test_an_engine_that_does_not_stream_still_gives_a_stream(engine, client):
+    message = {"content": [{"type": "text", "text": "Red."}], "reasoning_content": "Hm."}
+    engine.errors = [(200, {"choices": [{"message": message, "finish_reason": "stop"}]})]
+    response = client.post(CHAT, json=question(stream=True))
+    assert response.headers["Content-Type"].startswith("text/event-stream")
+    *chunks, done = events_of(response)
+    assert (joined(chunks), done) == (("Red.", "Hm."), "[DONE]")
+
+
+def test_a_stream_may_end_with_bare_counts_and_no_line_break():
+    reply, usage = Reply("m", Thinking.NO), {"prompt_tokens": 1}
+    stream = event({"choices": [{"delta": {"content": "Red."}}]}) + event({"usage": usage})
+    assert len(list(reply.events(stream + b"data: [DONE]"))) == 2
+    assert (reply.last_events(), reply.usage) == (b"data: [DONE]\n\n", usage)

@@ -1,3 +1,4 @@
+import io
 import socket
 from dataclasses import replace
 
@@ -7,6 +8,7 @@ from PIL import Image
 
 from jetson_kit.errors import InputError
 from jetson_kit.media.clips import probe_clip, sample_clip
+from jetson_kit.media.recordings import recorded_frames
 from jetson_kit.planning.limits import Limits, Vision
 from tests.media import samples
 
@@ -119,3 +121,29 @@ def test_a_playlist_opens_neither_a_file_nor_a_connection(tmp_path, monkeypatch)
                     probe_clip(source)
         with pytest.raises(BlockingIOError):
             listener.accept()
+
+
+@pytest.mark.parametrize(("kind", "codec"), [("mp4", "libx264"), ("avi", "mjpeg")])
+def test_long_gaps_between_frames_keep_their_time(kind, codec):
+    output = io.BytesIO()
+    with av.open(output, "w", format=kind) as container:
+        stream = container.add_stream(codec, rate=25)
+        stream.width, stream.height = size = (320, 192)
+        stream.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
+        for stamp in (0, 1, 2, 75, 76, 175, 237, 238):
+            frame = av.VideoFrame.from_image(Image.new("RGB", size, (stamp, 0, 0)))
+            frame.pts = stamp
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode(None))
+    assert probe_clip(output.getvalue()).duration_s == pytest.approx(9.56, abs=0.05)
+    last = samples.frames_of(sample_clip(output.getvalue(), ROOMY).data)[0][-1]
+    assert last.getpixel((0, 0))[0] > 165
+
+
+def test_a_matroska_file_that_was_cut_short_is_named(tmp_path):
+    whole, path = samples.clip(40, kind="matroska"), tmp_path / "cut.mkv"
+    path.write_bytes(whole[: len(whole) * 3 // 4])
+    for read in (probe_clip, lambda path: list(recorded_frames(path))):
+        with pytest.raises(InputError, match=r"cut\.mkv is damaged: it breaks off"):
+            read(path)
+    assert probe_clip(samples.clip(40, kind="matroska", live="1")).frames == 40

@@ -8,7 +8,7 @@ from contextlib import suppress
 import pytest
 from PIL import Image
 
-from jetson_kit.errors import InputError, ServerError
+from jetson_kit.errors import InputError, ServerError, UsageError
 from jetson_kit.events import ignore
 from jetson_kit.flows.watch import looker
 from jetson_kit.flows.watch.flags import settings_from
@@ -147,3 +147,20 @@ def test_the_terminal_view_shows_the_models_words_as_text(kit, model, clip):
     assert process.wait(60) == 0
     assert all(word in shown for word in (b"Latest", b"RAISED", b"[bold]x[/]"))
     assert b"\x1b]0;" not in shown
+
+
+def test_one_of_several_models_can_be_chosen(model, tmp_path):
+    answer, asked = model.reply, []
+
+    def reply(request, body):
+        if body is None:
+            return {"data": [{"id": "a"}, {"id": "b"}]}
+        asked.append(body["model"])
+        return answer(request, body)
+
+    model.reply, clip = reply, write_clip(tmp_path / "a.mp4", visits(length=1))
+    with pytest.raises(UsageError, match="--model"):
+        looks(model, clip)
+    settings = settings_from(None, [str(clip)], ["?"], [], {"url": model.url, "model": "b"})
+    watch(settings, ignore, ignore)
+    assert asked == ["b"]

@@ -36,7 +36,7 @@ def settings_from(
     for kind, names in _FLAGS_OF.items():
         for table in tables[kind]:
             table.update({flag: given[flag] for flag in names if flag in given})
-    tables.update({flag: given[flag] for flag in ("name", "url") if flag in given})
+    tables.update({flag: given[flag] for flag in ("name", "url", "model") if flag in given})
     for output in given.keys() & {"mqtt", "webhook"}:
         tables[output] = {"url": given[output]}
     try:

@@ -3,11 +3,12 @@
 import threading
 import time
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from jetson_kit.client.api import Client
 from jetson_kit.client.errors import BrokenReplyError, ServerUnavailableError
-from jetson_kit.errors import AccessError, KitError
+from jetson_kit.errors import AccessError, KitError, UsageError
 from jetson_kit.events import Caution, Emit, Note
 from jetson_kit.flows.watch.lanes import Lane, Shot
 from jetson_kit.flows.watch.reports import Reporter
@@ -38,14 +39,16 @@ class Looker:
         emit: Emit,
         *,
         url: str | None,
+        model: str | None,
         unattended: bool,
     ) -> None:
         self.answered = self.failed = 0
         self.last_error: KitError | None = None
         self._lanes, self._schedule, self._reporter = lanes, schedule, reporter
         self._stop, self._emit = stop, emit
-        self._url, self._unattended = url, unattended
-        self._client = Client(url, timeout=_SILENCE_S)
+        self._unattended = unattended
+        self._new_client = partial(Client, url, model=model, timeout=_SILENCE_S)
+        self._client = self._new_client()
         self._down_since: float | None = None
         self._outage = ""
         self._broken_replies = 0
@@ -56,7 +59,7 @@ class Looker:
                 self._look(*offer)
             except KitError as error:
                 self._broken_replies += isinstance(error, BrokenReplyError)
-                is_outage = isinstance(error, ServerUnavailableError | AccessError)
+                is_outage = isinstance(error, ServerUnavailableError | AccessError | UsageError)
                 if is_outage and self._broken_replies < _MOST_BROKEN_REPLIES:
                     self._sit_out(error, *offer)
                 else:
@@ -98,7 +101,7 @@ class Looker:
         if isinstance(error, AccessError):
             # A server that started after us may have made its key since.
             self._client.close()
-            self._client = Client(self._url, timeout=_SILENCE_S)
+            self._client = self._new_client()
         self._stop.wait(min(max(down_s / 2, _FIRST_PAUSE_S), _LONGEST_PAUSE_S))
 
     def _report_outage(self, error: KitError, lane: Lane, pick: Pick[Shot]) -> None:
@@ -109,7 +112,7 @@ class Looker:
                 other.look_again(other.offset_s)
 
     def _is_a_mistake(self, error: KitError, down_s: float) -> bool:
-        """Somebody at a terminal is better told of a wrong key or URL than kept waiting."""
+        """Somebody at a terminal is better told of a wrong key, URL or model than kept waiting."""
         if self._unattended or self.answered:
             return False
         if not isinstance(error, ServerUnavailableError):

@@ -10,8 +10,9 @@ from jetson_kit.events import Emit
 from jetson_kit.flows.watch.lanes import Lane
 from jetson_kit.flows.watch.reports import Output
 from jetson_kit.flows.watch.settings import Settings
-from jetson_kit.flows.watch.sources import expand, output_address
+from jetson_kit.flows.watch.sources import output_address
 from jetson_kit.host.locks import hold
+from jetson_kit.media.addresses import expand
 from jetson_kit.sinks.courier import Courier, Link
 from jetson_kit.sinks.discovery import Entity, Topics
 from jetson_kit.sinks.outbox import Outbox

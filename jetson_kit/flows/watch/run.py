@@ -17,8 +17,9 @@ from jetson_kit.flows.watch.outputs import remote_outputs
 from jetson_kit.flows.watch.reports import Output, Reporter
 from jetson_kit.flows.watch.schedule import Schedule
 from jetson_kit.flows.watch.settings import Settings
-from jetson_kit.flows.watch.sources import expand, find_sources
+from jetson_kit.flows.watch.sources import find_sources
 from jetson_kit.host.home import Home
+from jetson_kit.media.addresses import expand
 from jetson_kit.sinks.evidence import Evidence
 from jetson_kit.sinks.names import slug
 
@@ -46,7 +47,16 @@ def watch(settings: Settings, show: Output, emit: Emit, *, config: Path | None =
     with remote_outputs(settings, lanes, name, state / slug(name), folder, emit) as outputs:
         # An alert is on disk before anybody is shown it.
         reporter = Reporter([*outputs, show], evidence, stop)
-        looker = Looker(lanes, schedule, reporter, stop, emit, url=url, unattended=bool(config))
+        looker = Looker(
+            lanes,
+            schedule,
+            reporter,
+            stop,
+            emit,
+            url=url,
+            model=settings.model,
+            unattended=bool(config),
+        )
         feeds = [Feed(group, schedule, reporter, stop, emit) for group in by_source]
         emit(Note(f"Watching {', '.join(feed.source.name for feed in feeds)}."))
         _supervise(looker, feeds, stop)

@@ -110,6 +110,7 @@ class Settings(_Table):
     version: int = FORMAT_VERSION
     name: Text | None = None
     url: Text | None = None
+    model: Text | None = None
     camera: list[CameraSettings] = Field(min_length=1, max_length=64)
     rule: list[Rule] = Field(min_length=1, max_length=64)
     mqtt: MqttSettings | None = None

@@ -5,15 +5,13 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from urllib.parse import quote
 
 from jetson_kit.errors import UsageError
 from jetson_kit.flows.watch.settings import CameraSettings
-from jetson_kit.media.addresses import Address, split_address
-from jetson_kit.media.cameras import Camera, is_camera, parse_camera
+from jetson_kit.media.addresses import Address, expand, split_address
+from jetson_kit.media.cameras import Camera, find_camera, is_camera
 from jetson_kit.media.recordings import check_recording
 
-_VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
 _MISTYPED_ADDRESS = re.compile(r"://|:.*@|[?&/].*=|^rtsp", re.IGNORECASE | re.DOTALL)
 
 
@@ -23,19 +21,6 @@ class Source:
     """Safe to show, and unlike every other source's."""
     origin: Camera | Path
     settings: CameraSettings
-
-
-def expand(text: str) -> str:
-    """A value within an address is escaped, so that no character of it has a meaning there."""
-
-    def value(found: re.Match[str]) -> str:
-        if not (held := os.environ.get(found[1], "").strip("\r\n")):
-            raise UsageError(
-                f"The variable {found[1]} is not set.", next_step=f"export {found[1]}=..."
-            )
-        return quote(os.fsencode(held), safe=":") if "://" in text[: found.start()] else held
-
-    return _VARIABLE.sub(value, text)
 
 
 def output_address(typed: str, what: str, schemes: Sequence[str]) -> Address:
@@ -73,12 +58,4 @@ def _origin(typed: str, folder: Path) -> Camera | Path:
     if not is_camera(text) and (os.path.exists(path) or not _MISTYPED_ADDRESS.search(text)):
         check_recording(path)
         return path
-    camera = parse_camera(text)
-    address = split_address(camera.address)
-    if address and not _VARIABLE.fullmatch(typed):
-        # Some recorders take a token as the path.
-        path_shown = camera.name.removeprefix(address.origin)
-        for found in _VARIABLE.finditer(typed):
-            path_shown = path_shown.replace(expand(f"://{found[0]}")[3:], found[0])
-        return replace(camera, name=address.origin + path_shown)
-    return replace(camera, name=address.origin) if address else camera
+    return find_camera(typed)

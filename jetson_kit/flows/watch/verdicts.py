@@ -9,12 +9,16 @@ Verdict = Literal["yes", "no", "unknown"]
 _MARKUP = re.compile(r"```\w*|</?answer>|[*_`#\"]")
 # "No one wears a helmet" starts with no, and may mean yes.
 _ALONE = r"(?=\s*(?:$|[.,;:!()\n\u2013\u2014]|-\s)| +(?:there|it|the|they|he|she|this|because)\b)"
-_OPENING = re.compile(rf"\W*(?:(?:final )?answer\W+)?(yes|no){_ALONE}", re.IGNORECASE)
+_OPENING = re.compile(
+    rf"\W*(?:(?:final )?answer\W+)?(yes(?= +(?!or\b|and no\b)\w)|(?:yes|no){_ALONE})", re.IGNORECASE
+)
 _STATED = re.compile(rf"\banswer(?: is|:)\W*(yes|no){_ALONE}", re.IGNORECASE)
 _SENTENCE = re.compile(r"(?:^|[.!,\n])\s*(yes|no)\s*(?=$|[.!,\n])", re.IGNORECASE)
 _DOUBT = re.compile(
     r"\b(?:(?:can ?not|can.t|unable to|impossible to|not possible to|hard to|difficult to) "
-    r"(?:be )?(?:tell|say|determine|confirm|answer)|(?:not |un)(?:sure|certain)|unclear|unknown)",
+    r"(?:be )?(?:tell|say|determine|confirm|answer)|(?:not |un)(?:sure|certain)|unclear"
+    # "An unknown person" is what an alert is for.
+    r"|unknown\b(?! +(?!(?:if|whether|from|because|due|as|since)\b)\w))",
     re.IGNORECASE,
 )
 
