@@ -61,10 +61,8 @@ def recover(failures: Sequence[Failure], memory: Memory) -> Plan | GiveUp:
     for candidate in rungs[rungs.index(sizes) :]:
         needed = budget.need(job, candidate, correction)
         share = _utilization(failures, needed, room.all_free, memory.total)
-        # The figures printed for these very sizes may prove that this share is too little.
-        measured_here = candidate == plan.sizes and diagnosis.figures.kv_available is not None
-        doomed = measured_here and (share or 1) * memory.total < budget.without_margin(needed)
-        if (candidate, share) not in tried and not doomed:
+        least = _least_worth_trying(failures[-1], candidate, needed)
+        if (candidate, share) not in tried and (share or 1) * memory.total >= least:
             return budget.with_cautions(Plan(job, candidate, share, memory, correction))
     return GiveUp("The smallest useful plan does not fit.")
 
@@ -157,6 +155,14 @@ def _hopeless(
             f"and the engine can have {format_size(max(utmost, 0))}."
         )
     return None
+
+
+def _least_worth_trying(last: Failure, sizes: Sizes, needed: int) -> float:
+    if last.diagnosis.step == "runtime":
+        # The plan that served can be had again, which beats a gamble.
+        return needed
+    measured_here = sizes == last.plan.sizes and last.diagnosis.figures.kv_available is not None
+    return budget.without_margin(needed) if measured_here else 0
 
 
 def _utilization(failures: Sequence[Failure], needed: int, utmost: int, total: int) -> float | None:

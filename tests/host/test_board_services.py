@@ -44,7 +44,7 @@ def sudo(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
 
     def exits_with(code):
-        (tmp_path / "sudo").write_text(f'#!/bin/sh\necho "$@" >"$0.said"\nexit {code}\n')
+        (tmp_path / "sudo").write_text(f'#!/bin/sh\nprintf "%s " "$@" >"$0.said"\nexit {code}\n')
         (tmp_path / "sudo").chmod(0o755)
 
     return exits_with
