@@ -4,7 +4,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from jetson_kit.flows.doctor.examine import Examination
+from jetson_kit.flows.doctor.findings import Finding
 from jetson_kit.flows.doctor.redaction import Private, redact, redact_document
+from jetson_kit.flows.doctor.report import write_report
+from jetson_kit.host.home import Home
 from tests.testbed import free_port
 
 
@@ -26,6 +30,13 @@ def test_the_report_explains_a_failure_and_identifies_nobody(kit):
     report = json.loads(text)
     assert (report["plan"]["profile"], report["diagnosis"]["memory"]) == ("super-nano", True)
     assert (len(report["engine_log"]), bool(report["findings"])) == (200, True)
+
+
+def test_the_machine_in_docker_host_is_not_named(monkeypatch, tmp_path):
+    monkeypatch.setenv("DOCKER_HOST", "tcp://build-box.invalid:2375")
+    finding = Finding("docker", "problem", "DOCKER_HOST names another machine, build-box.invalid.")
+    write_report(Home.current(), Examination([finding]), tmp_path / "report.json")
+    assert "another machine, <host>." in (tmp_path / "report.json").read_text()
 
 
 def test_a_report_replaces_no_other_file(kit):

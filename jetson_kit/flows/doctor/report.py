@@ -7,6 +7,7 @@ from collections import deque
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from jetson_kit import __version__
 from jetson_kit.errors import KitError, UsageError
@@ -19,6 +20,7 @@ from jetson_kit.host.files import write_atomically
 from jetson_kit.host.home import Home
 from jetson_kit.host.known_secrets import known_secrets
 from jetson_kit.host.last_start import diagnose_last_start, engine_log, read_lines
+from jetson_kit.host.network import is_loopback
 from jetson_kit.host.privileges import own_name
 from jetson_kit.host.server_record import current_server
 
@@ -81,7 +83,10 @@ def _private(home: Home) -> Private:
     def known(*values: str) -> frozenset[str]:
         return frozenset(value.strip("\0 \r\n") for value in values) - {"", "localhost"}
 
-    hosts = known(platform.node(), read_text("etc/hostname"))
+    # A finding names the machine in DOCKER_HOST.
+    docker_host = urlsplit(os.environ.get("DOCKER_HOST", "")).hostname or ""
+    elsewhere = "" if is_loopback(docker_host) else docker_host
+    hosts = known(platform.node(), read_text("etc/hostname"), elsewhere)
     return Private(
         secrets=frozenset(known_secrets(home)),
         serials=known(read_text("proc/device-tree/serial-number"), read_text("etc/machine-id")),
