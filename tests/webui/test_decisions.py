@@ -100,3 +100,8 @@ def test_the_launcher_imports_nothing_else_of_the_kit():
             if isinstance(node, ast.Import | ast.ImportFrom):
                 assert "jetson_kit" not in ast.unparse(node), file
                 assert getattr(node, "level", 0) <= 1, file
+
+
+def test_a_caption_may_come_as_a_list_of_parts():
+    content = [{"type": "text", "text": "A red "}, {"type": "text", "text": "circle."}]
+    assert caption_in({"choices": [{"message": {"content": content}}]}) == "A red circle."

@@ -113,6 +113,8 @@ def caption_in(reply: dict[str, Any]) -> str:
     message = choice.get("message") or {}
     cut_off = choice.get("finish_reason") == "length"
     text = message.get("content")
+    if isinstance(text, list):
+        text = "".join(str(part.get("text") or "") for part in text if isinstance(part, dict))
     if text is None and not cut_off:
         # vLLM's reasoning parser takes a reply without think tags for reasoning.
         text = message.get("reasoning") or message.get("reasoning_content")
