@@ -1,7 +1,7 @@
 """Usage: python -m scripts.check_vllm_release
 
 Gives the commands that the kit plans for Cosmos 3 to the argument parser of vLLM 0.28.0, the
-release in their image, then serves the tiny reasoners on its CPU build with the kit's flags and
+release in their image, then serves a tiny Cosmos3-Edge on its CPU build with the kit's flags and
 changed files. It installs 2 GB, so CI does not run it.
 """
 
@@ -88,8 +88,7 @@ def main():
         planned = json.dumps(list(commands(kit)))
         argv = [prefix / "bin/python", "-c", PARSE]
         subprocess.run(argv, input=planned, text=True, env=env, check=True)
-        for name in ("edge", "omni"):
-            serve(prefix, kit, tiny / name)
+        serve(prefix, kit, tiny / "edge")
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ are, with the weights in two subfolders and a tensor of the generator among them
 """
 
 import json
+import re
 import sys
 from pathlib import Path
 
@@ -27,9 +28,16 @@ THINKS = "{% if add_generation_prompt and enable_thinking is not false %}<think>
 def edge(text, tokens, tokenizer):
     vision = {"hidden_size": 64, "intermediate_size": 64, "num_hidden_layers": 1}
     config = tf.Cosmos3EdgeConfig(
-        text_config=text | {"rope_parameters": ROPE},
+        # vLLM's CPU build fails on a text config that names no architecture.
+        text_config=text | {"rope_parameters": ROPE, "architectures": ["NemotronHForCausalLM"]},
         vision_config=vision | {"num_attention_heads": 1},
         projector_hidden_size=64,
+        # vLLM reads the projector's sizes from here.
+        projector_config={
+            "input_hidden_size": 64,
+            "merger_intermediate_size": 64,
+            "out_hidden_size": 128,
+        },
         **tokens,
     )
     processor = tf.Cosmos3EdgeProcessor(
@@ -52,9 +60,17 @@ def omni(text, tokens, tokenizer):
     return tf.Cosmos3OmniForConditionalGeneration(config), processor
 
 
+def published_name(name):
+    """Saving gives the vision tower's layers the text model's names, which vLLM does not know."""
+    if name.startswith("model.visual."):
+        name = name.replace(".up_proj.", ".fc1.").replace(".down_proj.", ".fc2.")
+        name = re.sub(r"\.to_(q|k|v|out)\.", r".\1_proj.", name)
+    return name
+
+
 def spread(folder):
     single = folder / "model.safetensors"
-    tensors = load_file(single)
+    tensors = {published_name(name): tensor for name, tensor in load_file(single).items()}
     tensors["layers.0.mlp_moe_gen.up_proj.weight"] = torch.zeros(4096, 4096, dtype=torch.bfloat16)
     where = {
         name: "transformer/diffusion_pytorch_model.safetensors"
