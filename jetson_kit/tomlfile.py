@@ -54,7 +54,9 @@ def validated(shape: type[Shape], data: object, path: Path) -> Shape:
             where = ".".join(str(part) for part in problem["loc"])
             what = problem["msg"].removeprefix("Value error, ")
             if problem["type"] == "extra_forbidden":
-                what = "unknown key." + did_you_mean(str(problem["loc"][-1]), _keys(shape))
+                key, known = str(problem["loc"][-1]), _keys(shape)
+                elsewhere = " It belongs in another table."
+                what = "unknown key." + (elsewhere if key in known else did_you_mean(key, known))
             evidence.append(f"{where}: {what}" if where else what)
         raise UsageError(
             f"{path} has wrong settings.", evidence=evidence, next_step=f"correct {path}"

@@ -90,5 +90,13 @@ def rules() -> tuple["Rule", ...]:
 
 
 ENGINE = Engine(
-    "edge-llm", estimate, launch, extra="edge-llm", takes_image=False, caution=caution, rules=rules
+    "edge-llm",
+    estimate,
+    launch,
+    extra="edge-llm",
+    takes_image=False,
+    # Its first start builds engines, reportedly for over an hour on an Orin Nano.
+    start_limit_s=4 * 3600,
+    caution=caution,
+    rules=rules,
 )

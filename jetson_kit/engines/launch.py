@@ -78,6 +78,7 @@ class Engine:
     """The spellings of the flag that splits a model over several GPUs."""
     takes_image: bool = True
     fetches_model: bool = False
+    start_limit_s: int = 30 * 60
     caution: Callable[[Plan], str | None] = lambda plan: None
     rules: Callable[[], tuple["Rule", ...]] = tuple
     """Its own diagnoses. A function, so that `plan` need not load the table of failures."""

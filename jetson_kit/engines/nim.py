@@ -110,6 +110,8 @@ ENGINE = Engine(
     has_utilization=True,
     read_flags=read_flags,
     fetches_model=True,
+    # Its first start downloads the weights.
+    start_limit_s=4 * 3600,
     caution=caution,
     rules=rules,
 )

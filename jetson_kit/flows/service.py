@@ -33,7 +33,6 @@ from jetson_kit.export.systemd import (
 from jetson_kit.export.unit_syntax import environment_file
 from jetson_kit.flows import images, jobs, webui
 from jetson_kit.flows.export import Export, plan_to_export, warnings_of
-from jetson_kit.flows.serve.starting import START_LIMIT_S
 from jetson_kit.flows.setup import provide
 from jetson_kit.flows.watch.settings import read_settings
 from jetson_kit.host import privileges, systemd
@@ -145,7 +144,7 @@ def _service(home: Home, job: Job, options: ServiceOptions) -> Service:
         serve_arguments=tuple(arguments),
         env=env,
         folders=(*folders, Path(program[0]).parent),
-        start_limit_s=MAX_STARTS * START_LIMIT_S,
+        start_limit_s=MAX_STARTS * engine_named(job.engine).start_limit_s,
         needs_docker=job.image is not None,
         drops_caches=job.target.soc is not None,
         needs_ngc_key=engine_named(job.engine).fetches_model,

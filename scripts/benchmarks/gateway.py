@@ -47,7 +47,7 @@ main()
 
 def measure():
     """Rows of (what, against, ours, theirs, unit)."""
-    return own_cost() + on_real_vllm()
+    return own_cost() + on_real_vllm() + on_a_real_model()
 
 
 def own_cost():
@@ -98,7 +98,7 @@ def on_real_vllm():
         for part in (picture(frames[0]), video(samples.clip(4))):
             timed(bare, body(part, engine.model))
         times = in_turns(ours, bare, [body(picture(each), engine.model, 16) for each in frames])
-        rows = [("gateway: a 720p request", BARE, *times, "ms")]
+        rows = [("gateway: a 720p request, tiny model", BARE, *times, "ms")]
         for what, part in (("a 48 MP photo", picture(photo)), ("10 s of 720p video", video(clip))):
             request = body(part, engine.model)
             growth = [growth_mib(roots, side, request) for side in (ours, bare)]
@@ -107,6 +107,25 @@ def on_real_vllm():
                 (f"gateway: {what}, added memory", BARE, *growth, "MiB"),
             ]
     return rows
+
+
+def on_a_real_model():
+    """The tiny model answers in a tenth of a second, which no real one does."""
+    with closing(Dockerd.shared().start().client()) as docker:
+        image = images.build_vllm_image(docker)
+    frame = scene((1280, 720))
+    frames = [samples.encoded(ImageChops.offset(frame, 9 * x, 0), quality=85) for x in range(10)]
+    flags = [*engines.SMOLVLM_FLAGS, "--no-enable-prefix-caching"]
+    with (
+        engines.real_vllm(
+            image, models.smolvlm_folder(), flags, engines.SMOLVLM_OVERLAYS
+        ) as engine,
+        gateway(engine.url) as (ours, _),
+        client(engine.url) as bare,
+    ):
+        timed(bare, body(picture(frames[0]), engine.model))
+        times = in_turns(ours, bare, [body(picture(each), engine.model, 16) for each in frames])
+    return [("gateway: a 720p request, SmolVLM-256M", BARE, *times, "ms")]
 
 
 def scene(size):

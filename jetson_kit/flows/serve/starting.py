@@ -1,11 +1,13 @@
 """Starting an engine until it answers rightly, with other plans where memory fails."""
 
+import math
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from dataclasses import dataclass, field
 
 from jetson_kit.client.known_answer import QUESTION, Verdict
+from jetson_kit.engines.registry import engine_named
 from jetson_kit.errors import EngineError, KitError, NotEnoughMemoryError, ServerError
 from jetson_kit.events import Caution, Emit, Note
 from jetson_kit.flows.jobs import memory_now
@@ -20,7 +22,6 @@ from jetson_kit.planning.plan import Job, Plan
 from jetson_kit.planning.recover import MAX_STARTS, Failure, GiveUp, changes, recover
 from jetson_kit.units import MIB
 
-START_LIMIT_S = 30 * 60
 _POLL_S = 0.1
 _REASSURE_EVERY_S = 45
 _DYING_S = 5
@@ -66,13 +67,14 @@ class Starter:
                     self.emit(Caution(caution))
             plan = following
 
-    def start_once(self, plan: Plan, limit_s: float = START_LIMIT_S) -> Instance | Diagnosis:
+    def start_once(self, plan: Plan, limit_s: float = math.inf) -> Instance | Diagnosis:
         """An engine that is ready, or why it is not, with nothing left of it."""
+        limit_s = min(limit_s, engine_named(plan.job.engine).start_limit_s)
         clock = _Clock(self, plan)
         instance = Instance(self.home, plan, lambda line: clock.enter(phase_of(line)))
         ready = False
         try:
-            failure = self._wait_until_ready(instance, clock, min(limit_s, START_LIMIT_S))
+            failure = self._wait_until_ready(instance, clock, limit_s)
             ready = failure is None
             return failure or instance
         finally:
