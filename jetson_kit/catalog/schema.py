@@ -1,6 +1,6 @@
 """The tables of a file in `profiles/`."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
 
@@ -13,6 +13,18 @@ Release = Annotated[str, Field(pattern=r"^\d+(\.\d+){0,2}$")]
 Kind = Literal["standard", "cosmos3", "cosmos3-edge", "gguf"]
 """What an engine must know to load a checkpoint."""
 Level = Literal["ran", "parser", "docs"]
+Task = Literal["reason", "generate", "policy"]
+Mode = Literal[
+    "text2image",
+    "text2video",
+    "image2video",
+    "video2video",
+    "audio",
+    "transfer",
+    "forward_dynamics",
+    "inverse_dynamics",
+    "policy",
+]
 
 
 class Table(BaseModel):
@@ -76,6 +88,10 @@ class Image(Table):
     below_l4t: Release = "999"
     disk_gb: Count
     kinds: tuple[Kind, ...] = ("standard", "gguf")
+    tasks: tuple[Task, ...] = ("reason",)
+    engine_version: Release | None = None
+    recipe: str | None = None
+    """The folder from which the user builds an image that nobody publishes."""
     program: tuple[str, ...] = ()
     """How its server is called, where that is not the engine's usual name on the PATH."""
     needs_ngc_key: bool = False
@@ -140,6 +156,40 @@ class Model(Table):
         return Source(self.origin, self.ref, self.files)
 
 
+class Sampling(Table):
+    size: tuple[Count, Count]
+    frames: Count = 1
+    steps: Count
+    guidance: float
+    shift: float | None = None
+
+
+class Generator(Table):
+    """What a Cosmos 3 checkpoint makes with both of its towers loaded."""
+
+    kind: Kind
+    names: tuple[str, ...]
+    """Glob patterns, in lower case."""
+    task: Task = "generate"
+    engines: tuple[str, ...] = ()
+    """A specialist runs on these alone, and does not reason."""
+    modes: tuple[Mode, ...]
+    lacks: dict[str, tuple[Mode, ...]] = {}
+    """Modes that an engine does not offer for it."""
+    known: bool = True
+    """False where the modes and the defaults are only a relative's."""
+    video: Sampling
+    picture: Sampling
+    fixed_sampler: bool = False
+    """A distilled checkpoint sets its own steps, guidance and shift."""
+    trained_frames: tuple[Count, Count] | None = None
+    trained_pixels: Count | None = None
+    weights_bytes: Count
+    working_gib: float
+    nim_variant: str | None = None
+    nim_floor_gib: float = 0
+
+
 class Reach(Table):
     """Where an engine can run at all. One without an entry runs wherever it has an image."""
 
@@ -153,7 +203,7 @@ class ServingPath(Table):
     """An engine that serves some models, and how far that was verified."""
 
     engine: str
-    task: Literal["reason"] = "reason"
+    task: Task = "reason"
     models: tuple[str, ...]
     kinds: tuple[Kind, ...] = ()
     """Checkpoints that no path names take it too, if they are of these kinds."""
@@ -174,3 +224,22 @@ class Catalog(Table):
     models: dict[Name, Model] = {}
     engines: dict[Name, Reach] = {}
     paths: dict[Name, ServingPath] = {}
+    generators: dict[Name, Generator] = {}
+
+    @field_validator("models", "generators", mode="before")
+    @classmethod
+    def _inherit(cls, entries: Any) -> Any:
+        """An entry with `like` starts from the keys of the entry that it names."""
+        if not isinstance(entries, dict):
+            return entries
+
+        def resolved(entry: Any, seen: tuple[str, ...]) -> Any:
+            if not isinstance(entry, dict) or "like" not in entry:
+                return entry
+            own = dict(entry)
+            like = str(own.pop("like"))
+            if like in seen or not isinstance(entries.get(like), dict):
+                raise ValueError(f"{seen[0]} cannot be like {like}")
+            return resolved(entries[like], (*seen, like)) | own
+
+        return {name: resolved(entry, (name,)) for name, entry in entries.items()}

@@ -11,3 +11,5 @@ class Source:
     """`org/team/name:version` on NGC, `owner/name` on Hugging Face."""
     files: tuple[str, ...] = ()
     """Glob patterns of the files to take. Empty means all that an engine needs."""
+    revision: str | None = None
+    """A commit on Hugging Face. None means the newest."""

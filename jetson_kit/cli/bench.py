@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from jetson_kit.cli import bench_generate
 from jetson_kit.cli.app import command_app
 from jetson_kit.cli.output import JsonFlag, say, say_json, say_rows
 from jetson_kit.cli.progress import reporting
@@ -22,7 +23,7 @@ _REPORT_NAME = "report.html"
 
 @app.callback(
     invoke_without_command=True,
-    subcommand_metavar="[report ...]",
+    subcommand_metavar="[report|generate ...]",
     epilog="Example: jetson-cosmos bench --workload image --concurrency 1,4 --label 25W",
 )
 def bench(
@@ -128,6 +129,9 @@ def report(
     for run in runs:
         _show(run)
     say(f"Report: {html}")
+
+
+app.command(epilog=bench_generate.EXAMPLE)(bench_generate.generate)
 
 
 def _whole(path: Path) -> Path:

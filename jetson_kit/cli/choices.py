@@ -1,6 +1,6 @@
 """The flags that say what to run."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
@@ -8,6 +8,7 @@ from jetson_kit.errors import UsageError
 from jetson_kit.units import parse_size
 
 if TYPE_CHECKING:
+    from jetson_kit.catalog.schema import Task
     from jetson_kit.planning.plan import Choices
 
 
@@ -42,6 +43,15 @@ def choice_flags(
     reserve: Annotated[
         str | None, _choice("reserve", "Memory to keep free, such as 2G.", "SIZE")
     ] = None,
+    task: Annotated[
+        str | None, _choice("task", "reason, generate or policy, where that is open.", "NAME")
+    ] = None,
+    no_guardrails: Annotated[
+        bool, typer.Option("--no-guardrails", help="Generate without NVIDIA's safety checks.")
+    ] = False,
+    deploy_config: Annotated[
+        str | None, typer.Option(metavar="YAML", help="One of vLLM-Omni's, by name, or a file.")
+    ] = None,
     engine_flags: Annotated[
         list[str] | None,
         typer.Argument(metavar="[-- ENGINE_FLAGS]", help="These win over the plan's flags."),
@@ -54,6 +64,10 @@ def choice_flags(
             f"--gpu-memory-utilization {gpu_memory_utilization:g} is not a share of the memory.",
             next_step="give a number above 0 and at most 1, such as 0.55",
         )
+    if task not in (None, "reason", "generate", "policy"):
+        raise UsageError(
+            f"There is no task called {task}.", next_step="pass --task reason, generate or policy"
+        )
     return Choices(
         profile=profile,
         model=model,
@@ -64,4 +78,7 @@ def choice_flags(
         gpu_memory_utilization=gpu_memory_utilization,
         reserve=parse_size(reserve) if reserve else 0,
         engine_flags=tuple(engine_flags or ()),
+        task=cast("Task | None", task),
+        no_guardrails=no_guardrails,
+        deploy_config=deploy_config,
     )

@@ -23,6 +23,7 @@ COMMANDS = {
     "webui": "Caption a webcam in the browser.",
     "ask": "Ask about pictures or a video.",
     "watch": "Follow cameras, with captions or alerts.",
+    "generate": "Make a clip, a picture or actions with Cosmos 3.",
     "status": "Show the server's state.",
     "logs": "Show the engine's output.",
     "stop": "Stop the server and the WebUI.",

@@ -12,7 +12,7 @@ app = command_app()
 
 _LEVELS = (
     "ran: the real engine served a small stand-in model. parser: upstream's own parser or handler\n"
-    "took our command. docs: written from upstream's docs. We ran none on a Jetson or a GPU."
+    "took our command. docs: written from upstream's docs. We ran none on a Jetson."
 )
 
 

@@ -42,16 +42,12 @@ def plan(choices: Choices, as_json: JsonFlag = False) -> None:
 
 
 def _describe(document: dict[str, Any]) -> None:
-    video, share = document["max_video_pixels"], document["gpu_memory_utilization"]
     rows = {
         "Profile": document["profile"],
         "Model": document["model"],
         "Engine": document["engine"],
         "Image": document["image"],
-        "Context": f"{document['max_model_len']} tokens, {document['max_num_seqs']} at a time",
-        "Pictures": f"{document['max_images']} of up to {document['max_image_pixels']} pixels",
-        "Video": f"up to {video} pixels a clip" if video else "off",
-        "Utilization": share,
+        **(_sizes(document) if document["task"] == "reason" else _abilities(document)),
         "GPUs": document["gpus"] if document["gpus"] > 1 else None,
     }
     say_rows((name, value) for name, value in rows.items() if value)
@@ -74,3 +70,21 @@ def _describe(document: dict[str, Any]) -> None:
     }
     sizes = {label: document["memory"][f"{key}_mib"] for key, label in labels.items()}
     say_rows(((label, f"{mib / KIB:6.2f} GiB") for label, mib in sizes.items() if mib), indent="  ")
+
+
+def _sizes(document: dict[str, Any]) -> dict[str, Any]:
+    video = document["max_video_pixels"]
+    return {
+        "Context": f"{document['max_model_len']} tokens, {document['max_num_seqs']} at a time",
+        "Pictures": f"{document['max_images']} of up to {document['max_image_pixels']} pixels",
+        "Video": f"up to {video} pixels a clip" if video else "off",
+        "Utilization": document["gpu_memory_utilization"],
+    }
+
+
+def _abilities(document: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "Task": document["task"],
+        "Modes": ", ".join(document["modes"]),
+        "Guardrails": "on" if document["guardrails"] else "off",
+    }

@@ -20,6 +20,11 @@ from jetson_kit.planning.plan import Choices
 
 app = command_app()
 
+_NEXT = {
+    "reason": "jetson-cosmos webui, or jetson-cosmos ask 'What is this?' photo.jpg",
+    "generate": "jetson-cosmos generate 'A robot arm stacks boxes.'",
+    "policy": "give openpi-client {socket}",
+}
 Detach = Annotated[
     bool, typer.Option("--detach", help="Return once it is ready, and leave it running.")
 ]
@@ -45,7 +50,8 @@ def serve(
             say_json(status_document(home, record))
         elif not is_detached():
             say(f"Ready: {record.model} at {record.url}")
-            say("  Next: jetson-cosmos webui, or jetson-cosmos ask 'What is this?' photo.jpg")
+            socket = (record.url or "").replace("http", "ws", 1).removesuffix("/v1")
+            say(f"  Next: {_NEXT[(record.plan or {})['task']].format(socket=socket)}")
 
     if detach and not is_detached():
         if not flags.offline:

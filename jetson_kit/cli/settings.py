@@ -21,6 +21,7 @@ CHOICES = (
     "max_image_pixels",
     "gpu_memory_utilization",
     "reserve",
+    "task",
 )
 # A broken file must not keep anybody from looking at the server or stopping it.
 _NO_SETTINGS = ("status", "logs", "stop")

@@ -8,6 +8,7 @@ from jetson_kit.cli.option_groups import with_groups
 from jetson_kit.cli.output import JsonFlag, say, say_json, tell
 from jetson_kit.cli.progress import reporting
 from jetson_kit.cli.prompts import key_prompt, offer_sudoers_rule
+from jetson_kit.engines.registry import engine_of
 from jetson_kit.flows.doctor.board import setup_warnings
 from jetson_kit.flows.jobs import cautions_of
 from jetson_kit.flows.setup import provide
@@ -47,7 +48,9 @@ def setup(
     else:
         same = " with the same flags" if choices != Choices() else ""
         say(f"{job.checkpoint.name} is ready for the {job.target.profile_name} profile.")
-        say(f"  Next: jetson-cosmos serve{same}")
+        say(
+            f"  Next: jetson-cosmos {'serve' if engine_of(job).serves else 'generate PROMPT'}{same}"
+        )
 
 
 def set_up(home: Home, choices: Choices, *, with_webui: bool, offline: bool = False) -> Plan:

@@ -50,6 +50,8 @@ def status_document(home: Home, record: ServerRecord) -> dict[str, Any]:
 
 
 def _summary(plan: dict[str, Any]) -> str:
+    if not plan["max_model_len"]:
+        return f"{plan['profile']} on {plan['engine']}, for the task {plan['task']}"
     share = plan["gpu_memory_utilization"]
     return (
         f"{plan['profile']} on {plan['engine']}, {plan['max_model_len']} tokens, "

@@ -11,6 +11,7 @@ from jetson_kit.cli.serve_options import ServeFlags
 from jetson_kit.cli.setup import set_up
 from jetson_kit.cli.webui import open_webui
 from jetson_kit.flows import webui
+from jetson_kit.flows.jobs import make_job, refuse_unless_it_reasons
 from jetson_kit.host.daemon import Daemon
 from jetson_kit.host.home import Home
 from jetson_kit.host.network import listen
@@ -44,6 +45,7 @@ def up(
     if webui.current(home) is None:
         listen(page.bound_host, page.port).close()
     if starts_server:
+        refuse_unless_it_reasons(make_job(home, choices), "The WebUI", "jetson-cosmos serve")
         listen(flags.host, flags.port).close()
         set_up(home, choices, with_webui=not flags.offline, offline=flags.offline)
         tell(f"The API is at {serve_detached(home, ctx).url}")

@@ -27,7 +27,7 @@ _CONNECT_TIMEOUT_S = 10.0
 _RETRY_S = 2.0
 _REASON_CHARACTERS = 500
 # vLLM drops a connection just after some refusals, which would reset the next request on it.
-_HEADERS = {"Content-Type": "application/json", "Connection": "close"}
+_HEADERS = {"Connection": "close"}
 
 
 class Connection:
@@ -36,7 +36,7 @@ class Connection:
     def __init__(self, url: str | None, api_key: str | None, timeout: float) -> None:
         self._url = api_base(url) if url else None
         self._api_key = checked_key(api_key or "", "api_key")
-        self._timeout = timeout
+        self.timeout = timeout
         self._endpoint: Endpoint | None = None
         # Without a URL the server is on this machine, whichever address it is bound to.
         direct = self._url is None or _is_here(self._url)
@@ -56,14 +56,14 @@ class Connection:
         self._http.close()
 
     def models(self) -> list[dict[str, Any]]:
-        with self._request("GET", "/models") as response:
+        with self._request("GET", "/v1/models") as response:
             listed = self._parse(response.read()).get("data")
         entries = listed if isinstance(listed, list) else []
         return [entry for entry in entries if isinstance(entry, dict) and "id" in entry]
 
     def chat(self, body: dict[str, Any]) -> Iterator[dict[str, Any]]:
         """The chunks of a streamed reply, or a whole reply from a server that does not stream."""
-        with self._request("POST", "/chat/completions", body) as response:
+        with self._request("POST", "/v1/chat/completions", json=body) as response:
             if "event-stream" not in response.headers.get("content-type", ""):
                 yield self._parse(response.read())
                 return
@@ -76,22 +76,38 @@ class Connection:
                 elif event:
                     yield self._parse(event)
 
+    def content(self, method: str, path: str, **request: Any) -> bytes:
+        """`path` is from the server's root, and `request` is as for httpx."""
+        with self._request(method, path, **request) as response:
+            return response.read()
+
+    def document(self, method: str, path: str, **request: Any) -> dict[str, Any]:
+        return self._parse(self.content(method, path, **request))
+
     @contextmanager
-    def _request(self, method: str, path: str, body: Any = None) -> Iterator[httpx.Response]:
+    def _request(self, method: str, path: str, **request: Any) -> Iterator[httpx.Response]:
+        with self.reply(method, path, **request) as response:
+            if not response.is_success:
+                raise self._failure(response, self._endpoint or self._find())
+            yield response
+
+    @contextmanager
+    def reply(self, method: str, path: str, **request: Any) -> Iterator[httpx.Response]:
+        """Whatever its status."""
         endpoint = self._endpoint = self._endpoint or self._find()
+        headers = {**_HEADERS, **endpoint.headers}
+        if "json" in request:
+            # httpx would refuse half of a surrogate pair, which a file name can hold.
+            request["content"] = json.dumps(request.pop("json"))
+            headers["Content-Type"] = "application/json"
         try:
             with self._http.stream(
-                method,
-                endpoint.url + path,
-                content=None if body is None else json.dumps(body),
-                headers={**_HEADERS, **endpoint.headers},
+                method, endpoint.root + path, headers=headers, **request
             ) as response:
-                if not response.is_success:
-                    raise self._failure(response, endpoint)
                 yield response
         except (httpx.ReadTimeout, httpx.WriteTimeout, httpx.PoolTimeout) as error:
             raise ServerError(
-                f"The server at {endpoint.url} was silent for {self._timeout:g} s.",
+                f"The server at {endpoint.url} was silent for {self.timeout:g} s.",
                 next_step="jetson-cosmos status, or allow a longer timeout",
             ) from error
         except (httpx.RequestError, httpx.InvalidURL) as error:

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, fields
 from typing import Any
 
-from jetson_kit.errors import ServerError, UsageError
+from jetson_kit.errors import ServerError, UnsupportedError, UsageError
 from jetson_kit.planning.limits import Limits, Vision
 
 _PICTURES_WHEN_UNTOLD = 16
@@ -37,7 +37,16 @@ class Served:
         return Vision("qwen3_vl" if self.is_cosmos else "unknown")
 
 
+def refuse_unless_it_chats(entries: list[dict[str, Any]]) -> None:
+    if entries and entries[0].get("api", "chat") != "chat":
+        raise UnsupportedError(
+            f"The server runs {entries[0]['id']} to generate or to act, so it takes no questions.",
+            next_step="jetson-cosmos stop, then jetson-cosmos serve --task reason",
+        )
+
+
 def choose_model(entries: list[dict[str, Any]], wanted: str | None) -> Served:
+    refuse_unless_it_chats(entries)
     names = [str(entry["id"]) for entry in entries]
     if wanted and wanted not in names:
         # A server may know names that it does not list; with one model, its limits still hold.

@@ -2,15 +2,21 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
 
 from jetson_kit.planning.limits import Limits
-from jetson_kit.planning.plan import Choices, Estimator, Plan
+from jetson_kit.planning.plan import Choices, Estimator, Job, Plan
 
 if TYPE_CHECKING:
     from jetson_kit.planning.diagnose import Rule
 
 DEFAULT_PORT = 8000
+INBOX = "/inputs"
+"""Where an engine that takes only paths finds the files of a request."""
+
+Api = Literal["chat", "openpi", "vllm-omni", "nim", "trtllm", "framework"]
+"""What an engine speaks: OpenAI's chat, a robot's socket, or one of the generators' APIs."""
 
 
 @dataclass(frozen=True)
@@ -50,16 +56,39 @@ class Launch:
     """Replies begin inside a think block, unless a request turns that off."""
     inner_port: int | None = None
     """Of an engine that cannot be bound to loopback. Docker publishes it there instead."""
+    more_ports: tuple[int, ...] = ()
+    """Published on loopback beside that one, under their own numbers."""
     ulimits: Mapping[str, int] = field(default_factory=dict)
     ngc_key_variable: str | None = None
     """The variable in which it needs the user's NGC key."""
+    api: Api = "chat"
+    socket_path: str = "/"
+    guardrails: bool = False
+    host_files: Mapping[str, Path] = field(default_factory=dict)
+    """Paths in the container, and this machine's files that are mounted there."""
+    listens: bool = True
+
+    @property
+    def published(self) -> dict[int, tuple[str, int]]:
+        """The container's ports, and this machine's address for each."""
+        if not self.inner_port:
+            return {}
+        more = {port: ("127.0.0.1", port) for port in self.more_ports}
+        return {self.inner_port: (self.place.host, self.place.port), **more}
+
+    @property
+    def uses_the_hub(self) -> bool:
+        return self.env.get("HF_HUB_OFFLINE") == "0"
 
     @property
     def command(self) -> list[str]:
         if not self.program:
             return []
-        address = ["--host", self.place.host, "--port", str(self.place.port)]
-        return [*self.program, *address, *self.flags]
+        host, port = (
+            ("0.0.0.0", self.inner_port) if self.inner_port else (self.place.host, self.place.port)
+        )
+        address = ["--host", host, "--port", str(port)]
+        return [*self.program, *(address if self.listens else ()), *self.flags]
 
 
 @dataclass(frozen=True)
@@ -76,7 +105,21 @@ class Engine:
     """Where the `cpu` profile takes other amounts."""
     gpu_flags: tuple[str, ...] = ()
     """The spellings of the flag that splits a model over several GPUs."""
+    gpus_asked: Callable[[Choices], int | None] | None = None
+    """Where more than that flag decides their number."""
+    gpu_counts: tuple[int, ...] = ()
+    """For an engine with no such flag, the numbers of GPUs that it has settings for."""
+    estimator_for: Callable[[Choices], Estimator] | None = None
+    """Where the user's engine flags change the amounts."""
     takes_image: bool = True
+    serves: bool = True
+    """False for a library."""
+    gated_repository: Callable[[Job], str | None] = lambda job: None
+    """The guardrails that it downloads by itself."""
+    unguarded: Callable[[Job], str | None] = lambda job: None
+    """What turns the guardrails off, other than --no-guardrails."""
+    vet: Callable[[Job], None] = lambda job: None
+    """Refuses what only this engine knows to be impossible."""
     fetches_model: bool = False
     start_limit_s: int = 30 * 60
     caution: Callable[[Plan], str | None] = lambda plan: None

@@ -44,9 +44,8 @@ class Container:
 def docker_run(container: Container) -> list[list[str]]:
     """The equivalent command, as groups of words that belong on a line together."""
     launch = container.launch
-    network = ["--network", "host"]
-    if launch.inner_port:
-        network = ["-p", f"{launch.place.host}:{launch.place.port}:{launch.inner_port}"]
+    ports = [f"{host}:{port}:{inner}" for inner, (host, port) in launch.published.items()]
+    network = [word for port in ports for word in ("-p", port)] or ["--network", "host"]
     runtime = ["--runtime", container.runtime] if container.runtime else []
     groups = [["docker", "run", "--rm", *runtime, *network, "--ipc", "host"]]
     groups += [["--ulimit", f"{name}={limit}"] for name, limit in launch.ulimits.items()]

@@ -17,9 +17,11 @@ from jetson_kit.planning.checkpoint import (
     CONFIG_FILES,
     Checkpoint,
     Configs,
+    config_of_pipeline,
     loaded_bytes,
     shape_of,
 )
+from jetson_kit.planning.generators import generator_for
 from jetson_kit.planning.gguf import gguf_shape, model_and_projector
 from jetson_kit.store import library
 from jetson_kit.tomlfile import did_you_mean
@@ -31,7 +33,9 @@ _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 _NGC_REF = re.compile(r"\w[\w.-]*(/\w[\w.-]*){1,2}:\w[\w.-]*", re.ASCII)
 _WEIGHT_SUFFIXES = (".safetensors", ".bin", ".gguf")
 _COSMOS3_FOLDERS = ("transformer", "vision_encoder")
-_STAND_IN_SHAPE = "cosmos-reason2-2b"
+_STAND_INS = {None: "cosmos-reason2-2b", "cosmos3": "cosmos3-nano", "cosmos3-edge": "cosmos3-edge"}
+_AT_COMMIT = re.compile(r"(.+)@([0-9a-f]{40})")
+_PIPELINE_CONFIG = "transformer/config.json"
 
 
 def published_as(catalog: Catalog, typed: str) -> tuple[str, Source, Model | None] | None:
@@ -41,6 +45,9 @@ def published_as(catalog: Catalog, typed: str) -> tuple[str, Source, Model | Non
             return name, model.published, model
     if Path(os.path.expanduser(typed)).exists():
         return None
+    pinned = _AT_COMMIT.fullmatch(typed)
+    if pinned and (found := published_as(catalog, pinned[1])) and found[1].kind == "hub":
+        return found[0], replace(found[1], revision=pinned[2]), found[2]
     if _HUB_ID.fullmatch(typed):
         return _safe_name(typed.partition("/")[2]), Source("hub", typed), None
     if _NGC_REF.fullmatch(typed):
@@ -52,23 +59,63 @@ def published_as(catalog: Catalog, typed: str) -> tuple[str, Source, Model | Non
     )
 
 
-def find_checkpoint(home: Home, catalog: Catalog, typed: str) -> Checkpoint:
+def find_checkpoint(
+    home: Home, catalog: Catalog, typed: str, *, is_cosmos3: bool = False
+) -> Checkpoint:
+    """As a reasoner loads it. `is_cosmos3` tells what an unlisted model's name may not."""
     published = published_as(catalog, typed)
     if published is None:
         folder = Path(os.path.expanduser(typed)).resolve()
         library.check_folder(folder, mounted=False)
         return _from_folder(_safe_name(_model_name(folder)), folder)
     name, source, model = published
-    if stored := library.find(home, source):
-        found = _from_folder(name, stored)
-        return replace(found, source=source, caution=model.caution if model else None)
+    for each in sources_of(source, model):
+        if stored := library.find(home, each):
+            found = _from_folder(name, stored)
+            return replace(found, source=each, caution=model.caution if model else None)
+    folder = library.folder_for(home, source)
     if model:
-        return listed_checkpoint(home, name, model)
-    like, folder = catalog.models[_STAND_IN_SHAPE], library.folder_for(home, source)
-    unknown = f"{typed} is not downloaded, so this plan has the sizes of {_STAND_IN_SHAPE}."
+        return replace(listed_checkpoint(home, name, model), source=source, folder=folder)
+    named = generator_for(catalog, name)
+    stand_in = _STAND_INS[named.kind if named else "cosmos3" if is_cosmos3 else None]
+    like = catalog.models[stand_in]
+    unknown = f"{typed} is not downloaded, so this plan has the sizes of {stand_in}."
     return Checkpoint(
         name, like.shape, like.weights_bytes, folder, source, caution=unknown, sized=False
     )
+
+
+def sources_of(source: Source, model: Model | None) -> list[Source]:
+    """A Cosmos 3 model may be here as its reasoner's files, or whole."""
+    in_part = model and source.files and model.shape.kind in ("cosmos3", "cosmos3-edge")
+    return [source, replace(source, files=())] if in_part else [source]
+
+
+def with_both_towers(home: Home, catalog: Catalog, checkpoint: Checkpoint) -> Checkpoint:
+    generator = generator_for(catalog, checkpoint.name, checkpoint.shape.kind)
+    assert generator is not None
+    source = checkpoint.source and replace(checkpoint.source, files=())
+    folder = library.folder_for(home, source) if source else checkpoint.folder
+    present = source is None or library.find(home, source) is not None
+    on_disk = present and _pipeline_bytes(
+        {
+            str(path.relative_to(folder)): path.stat().st_size
+            for path in folder.glob("*/*.safetensors")
+        }
+    )
+    return replace(
+        checkpoint,
+        source=source,
+        folder=folder,
+        present=present,
+        weights_bytes=on_disk or checkpoint.whole_bytes or generator.weights_bytes,
+        generator=generator,
+    )
+
+
+def _pipeline_bytes(sizes: dict[str, int]) -> int:
+    """A pipeline's parts are in folders. What lies beside them is the reasoner's copy."""
+    return _weights({name: size for name, size in sizes.items() if "/" in name})
 
 
 def listed_checkpoint(home: Home, name: str, model: Model) -> Checkpoint:
@@ -86,13 +133,17 @@ def listed_checkpoint(home: Home, name: str, model: Model) -> Checkpoint:
 
 def sized_from(remote: "Remote", checkpoint: Checkpoint) -> Checkpoint:
     """The real sizes of a checkpoint that we do not list, from its source."""
-    configs = _configs({CONFIG: lambda: remote.read(CONFIG)}, checkpoint.identity)
-    shape = shape_of(configs[CONFIG], checkpoint.identity)
-    file_bytes = _weights({file.path: file.size for file in remote.files})
+    sizes = {file.path: file.size for file in remote.files}
+    described_in = _PIPELINE_CONFIG if CONFIG not in sizes and _PIPELINE_CONFIG in sizes else CONFIG
+    config = _configs({CONFIG: lambda: remote.read(described_in)}, checkpoint.identity)[CONFIG]
+    config = config_of_pipeline(config)
+    shape = shape_of(config, checkpoint.identity)
     return replace(
         checkpoint,
         shape=shape,
-        weights_bytes=loaded_bytes(configs[CONFIG], shape, file_bytes),
+        weights_bytes=loaded_bytes(config, shape, _weights(sizes)),
+        whole_bytes=_pipeline_bytes(sizes),
+        generator=None,
         caution=None,
         sized=True,
     )
@@ -104,6 +155,9 @@ def _from_folder(name: str, folder: Path) -> Checkpoint:
         return _from_gguf(name, folder, files)
     readers = {each: files[each].read_bytes for each in CONFIG_FILES if each in files}
     configs = _configs(readers, str(folder))
+    if CONFIG not in configs and (inner_config := folder / _PIPELINE_CONFIG).is_file():
+        described = _configs({CONFIG: inner_config.read_bytes}, str(inner_config.parent))[CONFIG]
+        configs = {**configs, CONFIG: config_of_pipeline(described)}
     shape = shape_of(configs.get(CONFIG, {}), str(folder))
     inner = [path for each in _COSMOS3_FOLDERS for path in folder.glob(f"{each}/*.safetensors")]
     file_bytes = _weights({str(path): path.stat().st_size for path in (*files.values(), *inner)})

@@ -135,6 +135,7 @@ def _stack(home: Home, options: FleetOptions, emit: Emit) -> tuple[Stack, Plan, 
 
 def _refuse_unfit(job: Job, options: FleetOptions) -> None:
     checkpoint = job.checkpoint
+    jobs.refuse_unless_it_reasons(job, "This export", "jetson-cosmos export systemd")
     if job.image is None:
         on_a_pc = job.target.profile.hardware == "cpu"
         other = "name a board with --profile super-nano" if on_a_pc else "choose another --engine"

@@ -5,7 +5,7 @@ from typing import Any
 
 from jetson_kit.catalog.schema import Catalog
 from jetson_kit.errors import BusyError, KitError, UsageError
-from jetson_kit.flows.checkpoints import listed_checkpoint, published_as
+from jetson_kit.flows.checkpoints import listed_checkpoint, published_as, sources_of
 from jetson_kit.flows.jobs import catalog_of, job_on, memory_for_a_start
 from jetson_kit.host.facts import read_facts
 from jetson_kit.host.home import Home
@@ -27,7 +27,9 @@ def list_models(home: Home) -> list[dict[str, Any]]:
         )
         for name, model in listed.items()
     ]
-    entries += [_entry(source.ref, source.ref, "", 0, model) for source, model in stored.items()]
+    for source, model in stored.items():
+        name = f"{source.ref}@{source.revision}" if source.revision else source.ref
+        entries.append(_entry(name, source.ref, "", 0, model))
     return entries
 
 
@@ -39,9 +41,11 @@ def list_paths(home: Home) -> list[dict[str, Any]]:
         default = None
         with suppress(KitError):
             target = choose_target(facts, catalog, None)
-            default = job_on(home, catalog, target, Choices(model=name)).engine
+            job = job_on(home, catalog, target, Choices(model=name))
+            default = job.engine, job.task
         for path in paths_for(catalog, listed_checkpoint(home, name, catalog.models[name])):
-            why_not = _why_not(home, catalog, facts, Choices(model=name, engine=path.engine))
+            choices = Choices(model=name, engine=path.engine, task=path.task)
+            why_not = _why_not(home, catalog, facts, choices)
             entries.append(
                 {
                     "model": name,
@@ -49,7 +53,7 @@ def list_paths(home: Home) -> list[dict[str, Any]]:
                     "engine": path.engine,
                     "runs": why_not is None,
                     "why_not": why_not,
-                    "default": path.engine == default,
+                    "default": (path.engine, path.task) == default,
                     "level": path.level,
                     "evidence": path.evidence,
                 }
@@ -75,11 +79,11 @@ def remove_model(home: Home, typed: str) -> int:
             f"{typed} is a folder of your own, which the kit never deletes.",
             next_step="jetson-cosmos models",
         )
-    name, source, _ = published
+    name, source, model = published
     server = current_server(home)
     if server.pid and server.model == name:
         raise BusyError(f"{name} is being served.", next_step="jetson-cosmos stop")
-    return library.remove(home, source)
+    return sum(library.remove(home, each) for each in sources_of(source, model))
 
 
 def _entry(

@@ -7,6 +7,7 @@ from jetson_kit.flows.jobs import cautions_of, container_here, launch_of
 from jetson_kit.host.home import Home
 from jetson_kit.planning import budget
 from jetson_kit.planning.checkpoint import Checkpoint
+from jetson_kit.planning.generators import modes_on
 from jetson_kit.planning.plan import Plan
 from jetson_kit.units import MIB
 
@@ -15,11 +16,12 @@ def plan_document(home: Home, plan: Plan) -> dict[str, Any]:
     job, target = plan.job, plan.job.target
     launch = launch_of(home, plan)
     container = container_here(home, plan, launch)
-    return {
+    document: dict[str, Any] = {
         "profile": target.profile_name,
         "board": target.device.name,
         "model": job.checkpoint.name,
         "engine": job.engine,
+        "task": job.task,
         "image": job.image.tag if job.image else None,
         "image_digest": job.image.digest if job.image else None,
         "command": launch.command,
@@ -51,6 +53,11 @@ def plan_document(home: Home, plan: Plan) -> dict[str, Any]:
             "bytes_per_token": _bytes_per_token(job.checkpoint),
         },
     }
+    if generator := job.checkpoint.generator:
+        document |= {key: None for key in document if key.startswith("max_")}
+        document["guardrails"] = launch.guardrails
+        document["modes"] = modes_on(generator, job.engine) if job.task == "generate" else []
+    return document
 
 
 def itemised(plan: Plan) -> dict[str, int]:
@@ -88,7 +95,7 @@ def reasons(plan: Plan) -> list[str]:
         said.append(f"The image's tag moves, so the digest of its first pull {kept}.")
     if plan.proven:
         said.append("This plan has served here before.")
-    else:
+    elif job.task == "reason":
         said.append("The sizes are the largest of the profile that are estimated to fit.")
     return said
 

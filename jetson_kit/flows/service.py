@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from jetson_kit.engines.registry import engine_named
+from jetson_kit.engines.registry import engine_of
 from jetson_kit.errors import (
     BusyError,
     DownloadError,
@@ -130,7 +130,16 @@ def _service(home: Home, job: Job, options: ServiceOptions) -> Service:
     env, folders = _places(home, user)
     if job.image and not job.target.assumed and os.environ.get("DOCKER_HOST"):
         env["DOCKER_HOST"] = os.environ["DOCKER_HOST"]
+    jobs.refuse_to_serve(job)
+    if options.webui or options.watch:
+        jobs.refuse_unless_it_reasons(job, "--webui or --watch", "leave it out")
     arguments = list(options.arguments)
+    if (config := job.choices.deploy_config) and Path(config).is_file():
+        whole = str(Path(config).absolute())
+        arguments = [
+            whole if a == config else a.replace(f"config={config}", f"config={whole}")
+            for a in arguments
+        ]
     if job.checkpoint.source is None:
         # A service has no working folder of ours.
         folder = Path(options.choices.model or job.checkpoint.folder).expanduser().absolute()
@@ -144,10 +153,10 @@ def _service(home: Home, job: Job, options: ServiceOptions) -> Service:
         serve_arguments=tuple(arguments),
         env=env,
         folders=(*folders, Path(program[0]).parent),
-        start_limit_s=MAX_STARTS * engine_named(job.engine).start_limit_s,
+        start_limit_s=MAX_STARTS * engine_of(job).start_limit_s,
         needs_docker=job.image is not None,
         drops_caches=job.target.soc is not None,
-        needs_ngc_key=engine_named(job.engine).fetches_model,
+        needs_ngc_key=engine_of(job).fetches_model,
         webui=options.webui,
         watch=options.watch.absolute() if options.watch else None,
     )

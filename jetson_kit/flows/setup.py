@@ -4,11 +4,20 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING
 
 from jetson_kit.catalog.schema import Image
-from jetson_kit.engines.registry import engine_named
-from jetson_kit.errors import DownloadError, KitError, UnsupportedError, UsageError
+from jetson_kit.catalog.source import Source
+from jetson_kit.engines.registry import engine_of
+from jetson_kit.errors import (
+    AccessError,
+    DownloadError,
+    HostError,
+    KitError,
+    UnsupportedError,
+    UsageError,
+)
 from jetson_kit.events import Caution, Emit
 from jetson_kit.flows.access import AskForKey, reach
 from jetson_kit.flows.checkpoints import sized_from
@@ -63,23 +72,38 @@ def provide(
     with needs.noting_problems():
         _need_engine(needs, home, job, emit, offline)
     with needs.noting_problems():
-        ours_to_fetch = checkpoint.source and not engine_named(job.engine).fetches_model
+        ours_to_fetch = checkpoint.source and not engine_of(job).fetches_model
         if ours_to_fetch and checkpoint.sized and not checkpoint.present:
             need_model(needs, home, job, emit, None if needs.problems else ask, offline)
+    with needs.noting_problems():
+        if needs.steps and not offline:
+            _need_guardrails(home, job, emit)
     checks.raise_all([*needs.problems, *checks.disk_problems(needs.disks)])
-    if with_webui:
+    if with_webui and job.task == "reason":
         needs.steps["the WebUI"] = lambda cancel: _prepare_webui(home, emit)
     run_together(needs.steps, emit)
     return plan_job(home, job if checkpoint.present else make_job(home, choices))
 
 
+def _need_guardrails(home: Home, job: Job, emit: Emit) -> None:
+    """The engine fetches them itself, but a refusal should not wait for a long download."""
+    if repository := engine_of(job).gated_repository(job):
+        try:
+            reach(home, Source("hub", repository), emit, None)
+        except AccessError as error:
+            error.evidence += ("It holds the guardrails, which --no-guardrails turns off.",)
+            raise
+
+
 def _need_engine(needs: Needs, home: Home, job: Job, emit: Emit, offline: bool) -> None:
     if job.image:
         _need_image(needs, home, job, job.image, emit, offline)
-    elif extra := engine_named(job.engine).extra:
-        from jetson_kit.host.environments import ensure_environment
+    elif extra := engine_of(job).extra:
+        from jetson_kit.host.environments import ensure_environment, find_environment
 
-        needs.steps["the engine"] = lambda _: ensure_environment(home, extra, emit, offline=offline)
+        if find_environment(home, extra) is None:
+            install = partial(ensure_environment, home, extra, emit, offline=offline)
+            needs.steps["the engine"] = lambda _: install()
 
 
 def _need_image(
@@ -88,7 +112,7 @@ def _need_image(
     from jetson_kit.flows import images
     from jetson_kit.host import docker
 
-    if engine_named(job.engine).fetches_model:
+    if engine_of(job).fetches_model:
         with needs.noting_problems():
             images.ngc_key(home)
     client = docker.connect()
@@ -99,6 +123,11 @@ def _need_image(
     if images.is_here(client, image):
         images.pin(home, client, image, emit)
         return
+    if image.recipe:
+        raise HostError(
+            f"Nobody publishes {image.tag}, and it has not been built here.",
+            next_step=f"in the kit's source folder: docker build -t {image.tag} {image.recipe}",
+        )
     if job.target.assumed and not job.choices.image:
         raise UnsupportedError(
             f"This machine cannot run the image of the {job.target.profile_name} profile.",

@@ -60,7 +60,7 @@ def _what_would_fit(home: Home, job: Job, memory: Memory) -> Iterator[str]:
 
 def _other_job(home: Home, job: Job, model: str) -> Job | None:
     """With the same engine if that serves the model, else with the one that the kit would pick."""
-    same = replace(job.choices, model=model, engine=job.engine)
+    same = replace(job.choices, model=model, engine=job.engine, task=job.task)
     for choices in (same, replace(same, engine=None, image=None, engine_flags=())):
         with suppress(KitError):
             other = make_job(home, choices)

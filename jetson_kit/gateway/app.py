@@ -9,11 +9,14 @@ from dataclasses import asdict
 
 from prometheus_client import generate_latest
 from starlette.types import Receive, Scope, Send
+from starlette.websockets import WebSocket
 
+from jetson_kit.gateway import generating
 from jetson_kit.gateway.exchange import Exchange
 from jetson_kit.gateway.fitting import Workers
 from jetson_kit.gateway.guard import Guard
 from jetson_kit.gateway.metrics import Metrics
+from jetson_kit.gateway.policy_socket import serve_socket
 from jetson_kit.gateway.refusals import Json, RefusalError
 from jetson_kit.gateway.relay import CHAT_PATH, Relay, model_name
 from jetson_kit.gateway.settings import GatewaySettings, Upstream
@@ -21,6 +24,7 @@ from jetson_kit.gateway.traffic import Traffic
 
 _MODELS = "/v1/models"
 _ONE_MODEL = f"{_MODELS}/NAME"
+_CHAT_ROUTES = (CHAT_PATH, "/v1/completions")
 _METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 _log = logging.getLogger(__name__)
@@ -39,37 +43,53 @@ class App:
             "/metrics": ("GET", self._show_metrics),
             _MODELS: ("GET", self._models),
             _ONE_MODEL: ("GET", self._one_model),
-            CHAT_PATH: ("POST", relay),
-            "/v1/completions": ("POST", relay),
+            **dict.fromkeys(_CHAT_ROUTES, ("POST", relay)),
         }
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "websocket":
+            status = await serve_socket(WebSocket(scope, receive, send), self._guard, self._traffic)
+            self._metrics.requests.labels("socket", status).inc()
+            return
         exchange = Exchange(scope, receive, send)
+        api = self._traffic.engine.upstream.api if self._traffic.engine else None
+        passed_on = generating.route_of(api, exchange.method, exchange.path)
         route = _ONE_MODEL if exchange.path.startswith(f"{_MODELS}/") else exchange.path
         try:
-            await self._answer(exchange, route)
+            await self._answer(exchange, route, api, is_passed_on=bool(passed_on))
         except Exception as error:
             with suppress(asyncio.TimeoutError):
                 await exchange.refuse(_as_refusal(error))
         finally:
-            label = route if route in self._routes else "other"
+            label = passed_on or (route if route in self._routes else "other")
             self._metrics.requests.labels(label, exchange.status).inc()
 
-    async def _answer(self, exchange: Exchange, route: str) -> None:
+    async def _answer(
+        self, exchange: Exchange, route: str, api: str | None, *, is_passed_on: bool
+    ) -> None:
         exchange.reply_headers.update(self._guard.check_caller(exchange.headers))
         if exchange.method == "OPTIONS" and "origin" in exchange.headers:
             return await _preflight(exchange)
         if route != "/health":
             self._guard.check_key(exchange.headers)
-        if route not in self._routes:
-            raise RefusalError(
-                404, "unknown_route", f"No such route. There are: {', '.join(self._routes)}."
-            )
+        if is_passed_on:
+            return await generating.relay(self._traffic, exchange)
+        if route not in self._routes or (route in _CHAT_ROUTES and api not in (None, "chat")):
+            raise self._no_such_route(api)
         method, handle = self._routes[route]
         if exchange.method.replace("HEAD", "GET") != method:
             exchange.reply_headers["Allow"] = method
             raise RefusalError(405, "wrong_method", f"{route} takes {method}.")
         return await handle(exchange)
+
+    def _no_such_route(self, api: str | None) -> RefusalError:
+        if api in (None, "chat"):
+            there = f"There are: {', '.join(self._routes)}."
+        elif api == "openpi":
+            there = "This is a robot policy server: connect with openpi-client."
+        else:
+            there = f"This is a generator, with {', '.join(generating.ROUTES[str(api)])}."
+        return RefusalError(404, "unknown_route", f"No such route. {there}")
 
     async def _health(self, exchange: Exchange) -> None:
         await exchange.respond_json({"alive": True})
@@ -97,14 +117,17 @@ class App:
         await exchange.respond_json(self._entry(name, upstream))
 
     def _entry(self, name: str, upstream: Upstream) -> Json:
-        return {
+        entry = {
             "id": name,
             "object": "model",
             "created": self._created,
             "owned_by": "jetson-cosmos",
-            "max_model_len": upstream.limits.max_model_len,
-            "limits": asdict(upstream.limits),
+            "api": upstream.api,
         }
+        if upstream.api != "chat":
+            return entry | {"generator": upstream.generator, "guardrails": upstream.guardrails}
+        limits = upstream.limits
+        return entry | {"max_model_len": limits.max_model_len, "limits": asdict(limits)}
 
 
 async def _preflight(exchange: Exchange) -> None:

@@ -3,7 +3,7 @@
 import asyncio
 import json
 import re
-from contextlib import suppress
+from contextlib import AbstractAsyncContextManager, suppress
 from functools import partial
 from typing import Any
 
@@ -19,6 +19,7 @@ _BRIEF = aiohttp.ClientTimeout(total=20)
 # Below the 5 s after which engines close an idle connection, so that we never race with that.
 _KEEP_ALIVE_S = 2
 _RESENDS = 2
+_JSON = {"Content-Type": "application/json"}
 _TOO_LONG = re.compile(
     r"maximum (context|model) length|max_model_len|max_total_tokens|is too large"
     r"|exceeds the available context"
@@ -28,9 +29,7 @@ _TOO_LONG = re.compile(
 class Engine:
     def __init__(self, upstream: Upstream) -> None:
         self.upstream = upstream
-        headers = {"Content-Type": "application/json"}
-        if upstream.api_key:
-            headers["Authorization"] = f"Bearer {upstream.api_key}"
+        headers = {"Authorization": f"Bearer {upstream.api_key}"} if upstream.api_key else {}
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE_S),
             headers=headers,
@@ -55,6 +54,19 @@ class Engine:
         except ValueError:
             said = body.decode(errors="replace")
         raise engine_refusal(response.status, said)
+
+    def send(
+        self, method: str, path: str, data: object
+    ) -> AbstractAsyncContextManager[aiohttp.ClientResponse]:
+        """The reply as it is, for passing on."""
+        options: dict[str, Any] = {"timeout": _PATIENT, "allow_redirects": False}
+        as_it_is = {"Accept-Encoding": "identity", "Connection": "close"}
+        url = self.upstream.url + path
+        return self._session.request(method, url, data=data, headers=as_it_is, **options)
+
+    async def open_socket(self) -> Any:
+        url = self.upstream.url + self.upstream.socket_path
+        return await self._session.ws_connect(url, max_msg_size=0)
 
     async def count_tokens(self, prompt: Json) -> int | None:
         """The exact length of a prompt without media, if the engine will say."""
@@ -86,7 +98,8 @@ class Engine:
         self, path: str, payload: Json, timeout: aiohttp.ClientTimeout
     ) -> aiohttp.ClientResponse:
         url, body = self.upstream.url + path, json.dumps(payload).encode()
-        post = partial(self._session.post, url, data=body, timeout=timeout, allow_redirects=False)
+        options: dict[str, Any] = {"timeout": timeout, "allow_redirects": False, "headers": _JSON}
+        post = partial(self._session.post, url, data=body, **options)
         # vLLM 0.19 closes a connection just after an error reply, and does not announce it.
         for _ in range(_RESENDS):
             with suppress(aiohttp.ServerDisconnectedError, aiohttp.ClientOSError):

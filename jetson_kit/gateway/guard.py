@@ -67,11 +67,12 @@ class Guard:
             "Vary": "Origin",
         }
 
-    def check_key(self, headers: Mapping[str, str]) -> None:
+    def check_key(self, headers: Mapping[str, str], schemes: tuple[str, ...] = ("bearer",)) -> None:
         if self._key is None:
             return
         scheme, _, given = headers.get("authorization", "").partition(" ")
-        if scheme.lower() != "bearer" or not hmac.compare_digest(given.strip().encode(), self._key):
+        matches = hmac.compare_digest(given.strip().encode(), self._key)
+        if scheme.lower() not in schemes or not matches:
             raise RefusalError(
                 401,
                 "invalid_api_key",

@@ -1,11 +1,9 @@
 """A request for the model, from its first byte to the last of its reply."""
 
-import asyncio
 import ctypes
 import re
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from functools import partial
 
 from aiohttp import ClientResponse
@@ -13,9 +11,10 @@ from aiohttp import ClientResponse
 from jetson_kit.errors import InputError
 from jetson_kit.gateway.budget import Budget, lower_max_tokens
 from jetson_kit.gateway.engine import CONNECTION_ERRORS
-from jetson_kit.gateway.exchange import CLIENT_GONE, Exchange
+from jetson_kit.gateway.exchange import Exchange
 from jetson_kit.gateway.fetching import Fetcher
 from jetson_kit.gateway.fitting import Fitting, Workers
+from jetson_kit.gateway.flights import ended_by_disconnect, ended_by_stall, fly, receive_body
 from jetson_kit.gateway.metrics import Metrics
 from jetson_kit.gateway.payloads import VIDEO, all_media, parse_payload
 from jetson_kit.gateway.reasoning import expected_thinking
@@ -26,7 +25,6 @@ from jetson_kit.gateway.traffic import Flight, Traffic, refuse_if_too_large
 from jetson_kit.units import MIB
 
 CHAT_PATH = "/v1/chat/completions"
-STALL_S = 30.0
 _LARGE = 4 * MIB
 _STREAM_HEADERS = {
     "Content-Type": "text/event-stream; charset=utf-8",
@@ -48,23 +46,15 @@ class Relay:
 
     async def __call__(self, exchange: Exchange) -> None:
         refuse_if_too_large(int(exchange.headers.get("content-length", 0)))
-        with self._traffic.admit() as flight:
-            # A task of its own, so that a pause or the client's leaving can end it anywhere.
-            flight.task = asyncio.create_task(self._run(exchange, flight))
-            try:
-                await flight.task
-            except asyncio.CancelledError:
-                if flight.ended_by is None:
-                    raise
-                raise flight.ended_by from None
+        await fly(self._traffic, partial(self._run, exchange))
 
     async def _run(self, exchange: Exchange, flight: Flight) -> None:
         arrived = time.monotonic()
         is_chat, upstream = exchange.path == CHAT_PATH, flight.engine.upstream
-        payload = parse_payload(await self._receive(exchange, flight), is_chat)
+        payload = parse_payload(await receive_body(self._traffic, exchange, flight), is_chat)
         name = model_name(payload.get("model"), upstream)
         payload["model"] = upstream.model
-        with _ended_by_disconnect(exchange, flight):
+        with ended_by_disconnect(exchange, flight):
             await self._prepare(payload, exchange, flight, is_chat)
             thinking = expected_thinking(payload, upstream.thinks) if is_chat else None
             reply = Reply(name, thinking, hide_usage=await _ask_for_usage(payload, flight))
@@ -85,7 +75,7 @@ class Relay:
         last = reply.last_events() if is_stream else b""
         self._metrics.count_tokens(reply.usage)
         self._metrics.duration.observe(time.monotonic() - arrived)
-        with _ended_by_stall(flight):
+        with ended_by_stall(flight):
             if is_stream:
                 await exchange.write(last, more=False)
             elif payload.get("stream"):
@@ -93,18 +83,6 @@ class Relay:
                 await exchange.write(as_events(document), more=False)
             else:
                 await exchange.respond_json(document)
-
-    async def _receive(self, exchange: Exchange, flight: Flight) -> bytearray:
-        body = bytearray()
-        while True:
-            with _ended_by_stall(flight):
-                message = await exchange.receive()
-            if message["type"] == "http.disconnect":
-                raise _client_gone()
-            self._traffic.hold(flight, len(message["body"]))
-            body += message["body"]
-            if not message["more_body"]:
-                return body
 
     async def _prepare(
         self, payload: Json, exchange: Exchange, flight: Flight, is_chat: bool
@@ -167,7 +145,7 @@ class Relay:
                 self._metrics.first_output.observe(time.monotonic() - arrived)
                 is_first = False
             for events in reply.events(received):
-                with _ended_by_stall(flight):
+                with ended_by_stall(flight):
                     await exchange.write(events, more=True)
 
 
@@ -195,34 +173,6 @@ async def _ask_for_usage(payload: Json, flight: Flight) -> bool:
         return False
     payload["stream_options"] = {**options, "include_usage": True}
     return True
-
-
-def _client_gone() -> RefusalError:
-    return RefusalError(CLIENT_GONE, "client_gone", "The client left.")
-
-
-@contextmanager
-def _ended_by_disconnect(exchange: Exchange, flight: Flight) -> Iterator[None]:
-    async def watch() -> None:
-        await exchange.receive()
-        flight.end(_client_gone())
-
-    watcher = asyncio.create_task(watch())
-    try:
-        yield
-    finally:
-        watcher.cancel()
-
-
-@contextmanager
-def _ended_by_stall(flight: Flight) -> Iterator[None]:
-    """A client that stops sending or reading must not keep its place for ever."""
-    stalled = RefusalError(408, "client_stalled", f"The client was silent for {STALL_S:g} s.")
-    timer = asyncio.get_running_loop().call_later(STALL_S, flight.end, stalled)
-    try:
-        yield
-    finally:
-        timer.cancel()
 
 
 def _return_free_memory() -> None:

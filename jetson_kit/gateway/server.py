@@ -13,7 +13,7 @@ from jetson_kit.gateway.app import App
 from jetson_kit.gateway.fitting import Workers
 from jetson_kit.gateway.metrics import Metrics
 from jetson_kit.gateway.settings import Activity, GatewaySettings, Upstream
-from jetson_kit.gateway.traffic import Traffic
+from jetson_kit.gateway.traffic import MAX_BODY_BYTES, Traffic
 from jetson_kit.host.network import listen, local_url
 from jetson_kit.host.telemetry import Telemetry
 
@@ -87,7 +87,11 @@ class Gateway:
             App(self.settings, self._traffic, self._workers, self._metrics),
             interface="asgi3",
             lifespan="off",
-            ws="none",
+            ws="websockets-sansio",
+            ws_max_size=MAX_BODY_BYTES,
+            ws_per_message_deflate=False,
+            # A robot's client may be too busy to answer a ping.
+            ws_ping_timeout=None,
             log_config=None,
             log_level="critical",
             access_log=False,

@@ -1,6 +1,7 @@
 """What the gateway is told, and what it tells."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from jetson_kit.planning.limits import Limits
 
@@ -30,6 +31,13 @@ class Upstream:
     limits: Limits
     thinks: bool = False
     """The chat template opens a think block by default, so a reply has only the closing tag."""
+    api: str = "chat"
+    socket_path: str = "/"
+    generator: str | None = None
+    """Its entry in the catalog."""
+    guardrails: bool = False
+    inbox: Path | None = None
+    """The folder in which an engine that takes only paths finds a request's files."""
 
 
 @dataclass(frozen=True)

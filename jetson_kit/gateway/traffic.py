@@ -103,6 +103,16 @@ class Traffic:
         if sum(each.held_bytes for each in self._flights) > MAX_HELD_BYTES:
             raise _busy(f"the requests under way hold over {MAX_HELD_BYTES // MIB} MiB")
 
+    def begin_wait(self, flight: Flight) -> None:
+        """A socket is at the engine only between an observation and its actions."""
+        if not self._started:
+            self.note_progress()
+        self._started.setdefault(flight, time.monotonic())
+
+    def end_wait(self, flight: Flight) -> None:
+        if self._started.pop(flight, None):
+            self.note_progress()
+
     @asynccontextmanager
     async def turn(self, flight: Flight) -> AsyncIterator[None]:
         async with flight.slots:

@@ -28,7 +28,7 @@ def is_detached() -> bool:
 @dataclass(frozen=True)
 class Daemon:
     home: Home
-    name: Literal["server", "webui", "tune"]
+    name: Literal["server", "webui", "tune", "batch"]
 
     @property
     def record_file(self) -> Path:

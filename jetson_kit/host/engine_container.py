@@ -3,7 +3,7 @@
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
+from typing import IO, Any
 
 from docker.errors import APIError, NotFound
 from docker.types import LogConfig, Mount, Ulimit
@@ -32,16 +32,24 @@ def remove_leftovers(home: Home) -> bool:
 
 class EngineContainer:
     def __init__(
-        self, home: Home, container: Container, secrets: Mapping[str, str], log: EngineLog
+        self,
+        home: Home,
+        container: Container,
+        secrets: Mapping[str, str],
+        log: EngineLog,
+        *,
+        replica: int = 0,
     ) -> None:
-        self._home, self._log = home, log
+        """The first replica clears away every earlier engine, and takes the others with it."""
+        self._home, self._log, self._replica = home, log, replica
         self._client = docker.connect()
         self._id: str | None = None
         # An image that came by `docker load` has lost its digest.
         by_digest = container.digest and docker.image_id(self._client, container.pinned_image)
         self._image = container.pinned_image if by_digest else container.image
         self.image_id = docker.image_id(self._client, self._image)
-        docker.remove_containers(self._client, home, _ROLE)
+        if not replica:
+            docker.remove_containers(self._client, home, _ROLE)
         with docker.docker_errors("starting the engine"):
             try:
                 created = self._create(container, secrets)
@@ -72,10 +80,26 @@ class EngineContainer:
     def cpu_seconds(self) -> None:
         """A GPU engine that hangs often spins."""
 
+    def stop(self, grace_s: int) -> None:
+        with suppress(*docker.DOCKER_ERRORS):
+            self._client.api.stop(self._id or "", timeout=grace_s)
+
+    def copy_out(self, path: str, archive: IO[bytes]) -> bool:
+        """Write a folder of the container as a tar. Says whether there was one."""
+        if self._id is None:
+            return False
+        with docker.docker_errors("copying the outputs"), suppress(NotFound):
+            archive.writelines(self._client.api.get_archive(self._id, path)[0])
+            return True
+        return False
+
     def remove(self) -> None:
         # What Docker cannot remove now, the next start does.
-        with suppress(HostError):
-            docker.remove_containers(self._client, self._home, _ROLE)
+        with suppress(HostError, *docker.DOCKER_ERRORS):
+            if self._replica:
+                self._client.api.remove_container(self._id or "", force=True, v=True)
+            else:
+                docker.remove_containers(self._client, self._home, _ROLE)
         self._log.drain()
         self._client.close()
 
@@ -85,17 +109,16 @@ class EngineContainer:
 
     def _create(self, container: Container, secrets: Mapping[str, str]) -> str:
         launch = container.launch
-        command, place = launch.command, launch.place
-        published: dict[Any, Any] = (
-            {launch.inner_port: (place.host, place.port)} if launch.inner_port else {}
-        )
+        command = launch.command
+        published: dict[Any, Any] = launch.published
         mounts = [
             *(Mount(m.target, str(m.source), "bind", read_only=True) for m in container.mounts),
             *(Mount(path, name, "volume") for name, path in container.launch.volumes.items()),
         ]
+        name = f"jetson-cosmos-{docker.home_id(self._home)}"
         created = self._client.api.create_container(
             self._image,
-            name=f"jetson-cosmos-{docker.home_id(self._home)}",
+            name=f"{name}-{self._replica}" if self._replica else name,
             entrypoint=command[:1] or None,
             command=command[1:] or None,
             ports=list(published) or None,

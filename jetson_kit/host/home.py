@@ -36,3 +36,8 @@ class Home:
     @property
     def environments(self) -> Path:
         return self.data / "environments"
+
+    @property
+    def inbox(self) -> Path:
+        """The files of requests under way, for an engine that takes only paths."""
+        return self.state / "inbox"

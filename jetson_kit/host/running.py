@@ -41,8 +41,9 @@ class Running(Protocol):
 class EngineLog:
     """One start's output, in a file of bounded size. The previous one is kept beside it."""
 
-    def __init__(self, path: Path, secret: str, on_line: Callable[[str], None]) -> None:
-        self._path, self._secret, self._on_line = path, secret.encode(), on_line
+    def __init__(self, path: Path, secrets: Iterable[str], on_line: Callable[[str], None]) -> None:
+        self.path, self._on_line = path, on_line
+        self._secrets = [secret.encode() for secret in secrets]
         self._reader: threading.Thread | None = None
         self._size = self._count = self._written = 0
         self._recent: deque[str] = deque(maxlen=_LINES_KEPT)
@@ -60,7 +61,7 @@ class EngineLog:
     def lines(self) -> Iterator[str]:
         """From the file, or the last ones from memory if the disk did not take them all."""
         if self._written == self._count:
-            with suppress(OSError), self._path.open("rb") as file:
+            with suppress(OSError), self.path.open("rb") as file:
                 yield from read_lines(file)
                 return
         yield from list(self._recent)
@@ -70,7 +71,8 @@ class EngineLog:
             self._reader.join(timeout=10)
 
     def add(self, line: bytes) -> None:
-        line = line.replace(self._secret, b"***")
+        for secret in self._secrets:
+            line = line.replace(secret, b"***")
         text = line.decode(errors="replace")
         self._recent.append(text[:_LONGEST_KEPT])
         self._count += 1
@@ -79,14 +81,14 @@ class EngineLog:
         with suppress(OSError):
             if self._size > _LOG_BYTES:
                 self._rotate()
-            with self._path.open("ab") as file:
+            with self.path.open("ab") as file:
                 self._size += file.write(line + b"\n")
             self._written += 1
 
     def _rotate(self) -> None:
         with suppress(FileNotFoundError):
-            os.replace(self._path, self._path.with_suffix(".log.1"))
-        self._path.touch()
+            os.replace(self.path, self.path.with_suffix(".log.1"))
+        self.path.touch()
         self._size = 0
 
     def _copy(self, chunks: Iterable[bytes]) -> None:

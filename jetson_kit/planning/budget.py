@@ -114,7 +114,7 @@ def best_fit(
 def first_plan(job: Job, memory: Memory, correction: Correction | None = None) -> Plan:
     correction = correction or Correction()
     top = top_sizes(job)
-    rungs = rungs_below(job, top)
+    rungs = rungs_below(job, top) if job.task == "reason" else [top]
     if job.choices.max_image_pixels is not None:
         rungs = _keeping_pixels(rungs)
     room = room_in(job, memory, top)

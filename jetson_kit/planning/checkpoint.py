@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from jetson_kit.catalog.schema import Kind, Shape
+from jetson_kit.catalog.schema import Generator, Kind, Shape
 from jetson_kit.catalog.source import Source
 from jetson_kit.errors import InputError
 
@@ -39,6 +39,10 @@ class Checkpoint:
     """False while its shape and size are another model's, for want of a download."""
     gguf_files: tuple[str, ...] = ()
     """The language model, then the vision projector."""
+    whole_bytes: int = 0
+    """Both towers' weights, where the source has told them."""
+    generator: Generator | None = None
+    """Set when both towers are to be loaded, which `weights_bytes` then counts."""
 
     @property
     def thinks(self) -> bool:
@@ -60,6 +64,15 @@ def shape_of(config: dict[str, Any], origin: str) -> Shape:
             f"The config.json of {origin} does not describe a language model: {missing}.",
             next_step="give --model a vision model in Transformers format",
         ) from error
+
+
+def config_of_pipeline(transformer: dict[str, Any]) -> dict[str, Any]:
+    """A folder that Diffusers saved describes Cosmos 3 in its transformer's config alone."""
+    if "Cosmos3" not in str(transformer.get("_class_name")):
+        return transformer
+    is_edge = "edge" in str(transformer.get("backbone_type"))
+    is_edge |= transformer.get("hidden_act") == "relu2"
+    return {**transformer, "model_type": "cosmos3_edge" if is_edge else "cosmos3_omni"}
 
 
 def loaded_bytes(config: dict[str, Any], shape: Shape, file_bytes: int) -> int:

@@ -3,16 +3,18 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from jetson_kit.catalog.schema import Catalog, Image, ServingPath
+from jetson_kit.catalog.schema import Catalog, Image, ServingPath, Task
 from jetson_kit.errors import UnsupportedError
 from jetson_kit.planning.checkpoint import Checkpoint
 from jetson_kit.planning.detect import release
+from jetson_kit.planning.generators import generator_for
 from jetson_kit.planning.target import Target
 from jetson_kit.units import GIB, format_size
 
 _FIRST_CUDA_13 = (38,)
 _BESIDE_WEIGHTS = 3 * GIB
 _USABLE_SHARE = 0.9
+_NIM_SHARE_OF_UNIFIED = 0.7
 _SEE_MODELS = "jetson-cosmos models shows what can run here"
 
 
@@ -36,7 +38,28 @@ def paths_for(catalog: Catalog, checkpoint: Checkpoint) -> list[ServingPath]:
     paths = catalog.paths.values()
     listed = _is_listed(catalog, checkpoint)
     named = [path for path in paths if listed and checkpoint.name in path.models]
-    return named or [path for path in paths if checkpoint.shape.kind in path.kinds]
+    found = named or [path for path in paths if checkpoint.shape.kind in path.kinds]
+    generator = generator_for(catalog, checkpoint.name, checkpoint.shape.kind)
+    if generator and generator.engines:
+        return [p for p in found if p.task != "reason" and p.engine in generator.engines]
+    return found
+
+
+def choose_task(
+    catalog: Catalog, checkpoint: Checkpoint, engine: str | None, asked: Task | None
+) -> Task:
+    """Reasoning where the model and the engine allow it, else what the model is for."""
+    paths = paths_for(catalog, checkpoint)
+    offered = list(dict.fromkeys(path.task for path in paths))
+    if asked and asked not in offered:
+        raise UnsupportedError(
+            f"{checkpoint.name} has no task {asked}, only {' and '.join(offered)}.",
+            next_step=_SEE_MODELS,
+        )
+    generator = generator_for(catalog, checkpoint.name, checkpoint.shape.kind)
+    preferred: list[Task] = ["reason", *([generator.task] if generator else []), *offered]
+    possible = [path.task for path in paths if path.engine == engine] or offered
+    return asked or next((task for task in preferred if task in possible), "reason")
 
 
 def choose_route(
@@ -46,10 +69,11 @@ def choose_route(
     engine: str | None,
     image: Image | None,
     traits_of: Callable[[str], Traits],
+    task: Task,
 ) -> Route:
     """`engine` and `image` are the user's."""
-    paths = paths_for(catalog, checkpoint)
-    usual = target.profile.engine
+    paths = [path for path in paths_for(catalog, checkpoint) if path.task == task]
+    usual = target.profile.engine if task == "reason" else paths[0].engine
     if not engine and image and traits_of(usual).is_process:
         usual = "vllm"
     first = engine or usual
@@ -60,7 +84,7 @@ def choose_route(
     passed_over: list[str] = []
     for path in candidates:
         traits = traits_of(path.engine)
-        listed = [] if traits.is_process else images_for(target, checkpoint, path.engine)
+        listed = [] if traits.is_process else images_for(target, checkpoint, path.engine, task)
         chosen = image or next(iter(listed), None)
         problem = (
             _out_of_reach(catalog, target, path.engine, image)
@@ -72,29 +96,31 @@ def choose_route(
         passed_over.append(problem)
     if not passed_over:
         others = " or ".join(path.engine for path in paths)
+        what = checkpoint.name + ("" if task == "reason" else f" for the task {task}")
         raise UnsupportedError(
-            f"{first} does not serve {checkpoint.name}.", next_step=f"pass --engine {others}"
+            f"{first} does not serve {what}.", next_step=f"pass --engine {others}"
         )
     problems = list(dict.fromkeys(passed_over))
     raise UnsupportedError(problems[0], evidence=problems[1:], next_step=_SEE_MODELS)
 
 
-def images_for(target: Target, checkpoint: Checkpoint, engine: str) -> list[Image]:
-    kind = checkpoint.shape.kind
-    return [image for image in target.images if image.engine == engine and kind in image.kinds]
+def images_for(target: Target, checkpoint: Checkpoint, engine: str, task: Task) -> list[Image]:
+    able = (image for image in target.images if image.engine == engine and task in image.tasks)
+    return [image for image in able if checkpoint.shape.kind in image.kinds]
 
 
 def gpus_for(target: Target, checkpoint: Checkpoint) -> int:
     """The fewest that hold the weights with room to work. Heads divide by powers of two."""
     gpus, usable = 1, _USABLE_SHARE * target.memory.total
-    while checkpoint.weights_bytes / gpus + _BESIDE_WEIGHTS > usable and 2 * gpus <= target.gpus:
+    beside = checkpoint.generator.working_gib * GIB if checkpoint.generator else _BESIDE_WEIGHTS
+    while checkpoint.weights_bytes / gpus + beside > usable and 2 * gpus <= target.gpus:
         gpus *= 2
     return gpus
 
 
 def _is_listed(catalog: Catalog, checkpoint: Checkpoint) -> bool:
     model = catalog.models.get(checkpoint.name)
-    return model is not None and model.published == checkpoint.source
+    return bool(model and checkpoint.source and model.ref == checkpoint.source.ref)
 
 
 def _reason(path: ServingPath, asked: str | None, usual: str, passed_over: list[str]) -> str:
@@ -135,6 +161,9 @@ def _too_small(
         checkpoint.name: catalog.models[checkpoint.name].min_memory_gib,
         f"{checkpoint.name} on {path.engine}": path.min_memory_gib,
     }
+    if (generator := checkpoint.generator) and path.engine == "nim":
+        share = _NIM_SHARE_OF_UNIFIED if target.memory.shared else 1
+        floors[f"To generate, {checkpoint.name} on nim"] = round(generator.nim_floor_gib / share)
     for what, gib in floors.items():
         if total < gib * GIB:
             return f"{what} needs a machine with {gib:g} GiB, and this has {format_size(total)}."

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from jetson_kit.catalog.schema import Image
+from jetson_kit.catalog.schema import Image, Task
 from jetson_kit.planning.checkpoint import Checkpoint
 from jetson_kit.planning.detect import Memory
 from jetson_kit.planning.limits import Limits, Vision
@@ -24,6 +24,9 @@ class Choices:
     gpu_memory_utilization: float | None = None
     reserve: int = 0
     engine_flags: tuple[str, ...] = ()
+    task: Task | None = None
+    no_guardrails: bool = False
+    deploy_config: str | None = None
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,7 @@ class Job:
     gpus: int = 1
     """Those over which the model is split."""
     engine_reason: str = ""
+    task: Task = "reason"
 
     def estimate(self, sizes: Sizes) -> Estimate:
         """For one GPU."""

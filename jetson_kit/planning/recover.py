@@ -47,6 +47,8 @@ def recover(failures: Sequence[Failure], memory: Memory) -> Plan | GiveUp:
         return GiveUp(f"{MAX_STARTS} starts failed.")
     if step == "race":
         return plan
+    if job.task != "reason":
+        return GiveUp("A generator has no sizes that the kit could lower.")
     # The engine's share is of the total that it sees.
     totals = [each.diagnosis.figures.total for each in failures if each.diagnosis.figures.total]
     memory = replace(memory, total=totals[-1] if totals else memory.total)

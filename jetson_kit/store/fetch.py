@@ -45,7 +45,7 @@ def describe(
     if source.kind == "ngc":
         lister = partial(ngc.list_version, source.ref, credentials or find_credentials(home))
     else:
-        lister = partial(hub.list_repository, source.ref)
+        lister = partial(hub.list_repository, source.ref, revision=source.revision)
     transfer = Transfer(lister, cancel or threading.Event())
     listing = transfer.listing
     return Remote(home, Manifest(source, listing.revision, choose(source, listing.files)), transfer)

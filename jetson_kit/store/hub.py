@@ -15,15 +15,15 @@ _REF = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
 _SET_TOKEN = "set HF_TOKEN to a read token from https://huggingface.co/settings/tokens"
 
 
-def list_repository(ref: str, cancel: threading.Event) -> Listing:
+def list_repository(ref: str, cancel: threading.Event, revision: str | None = None) -> Listing:
     if not _REF.fullmatch(ref):
         raise _bad_name(ref)
     if not re.fullmatch(r"[!-~]*", os.environ.get("HF_TOKEN", "").strip()):
         raise AccessError("HF_TOKEN holds characters that no token has.", next_step=_SET_TOKEN)
     env = {**os.environ, "HF_HUB_DISABLE_TELEMETRY": "1"}
-    reply = ask("hub_child", _SERVICE, {"ref": ref}, env, cancel)
+    reply = ask("hub_child", _SERVICE, {"ref": ref, "revision": revision}, env, cancel)
     if "failed" in reply:
-        raise _explain(reply, ref)
+        raise _explain(reply, ref, revision)
     if not reply["commit"]:
         raise failures.unexpected(_SERVICE, "It named no commit.")
     files = tuple(map(_entry, reply["files"]))
@@ -47,7 +47,7 @@ def _bad_name(ref: str) -> UsageError:
     )
 
 
-def _explain(reply: Message, ref: str) -> KitError:
+def _explain(reply: Message, ref: str, revision: str | None) -> KitError:
     kinds, status, page = reply["failed"], reply["status"] or 0, f"https://huggingface.co/{ref}"
     if reply["connection"]:
         return failures.connection_failure(_SERVICE, reply["connection"])
@@ -82,6 +82,8 @@ def _explain(reply: Message, ref: str) -> KitError:
             evidence=["A fine-grained token needs the right to read gated repositories."],
             next_step=f"check your access at {page}, and {_SET_TOKEN}",
         )
+    if "RevisionNotFoundError" in kinds:
+        return DownloadError(f"{ref} has no commit {revision}.", next_step=f"look it up at {page}")
     if status in (401, 404):
         return DownloadError(
             f"Hugging Face has no model {ref}, or it is private.",

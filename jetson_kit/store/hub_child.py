@@ -11,7 +11,7 @@ def _answer(question: Message) -> Message:
 
     repo, token, api = question["ref"], hub.get_token(), hub.HfApi()
     try:
-        commit = api.model_info(repo, timeout=_TIMEOUT_S).sha
+        commit = api.model_info(repo, revision=question["revision"], timeout=_TIMEOUT_S).sha
         tree = api.list_repo_tree(repo, revision=commit, recursive=True)
         files = [item for item in tree if isinstance(item, RepoFile)]
         urls = {file.path: hub.hf_hub_url(repo, file.path, revision=commit) for file in files}

@@ -14,7 +14,8 @@ from jetson_kit.host.locks import hold
 def folder_for(home: Home, source: Source) -> Path:
     """Where the checkpoint is once it is whole."""
     readable = re.sub(r"[^A-Za-z0-9._]+", "-", source.ref.rpartition("/")[2]).strip(".-")[:80]
-    identity = "\0".join([source.kind, source.ref, *sorted(source.files)])
+    ref = f"{source.ref}@{source.revision}" if source.revision else source.ref
+    identity = "\0".join([source.kind, ref, *sorted(source.files)])
     return (
         home.models / f"{readable or 'model'}-{hashlib.sha256(identity.encode()).hexdigest()[:8]}"
     )

@@ -40,8 +40,9 @@ def check_folder(folder: Path, *, mounted: bool = True) -> None:
 def structure_problems(folder: Path) -> list[str]:
     if not folder.is_dir():
         return ["it is not a folder" if folder.exists() else "it does not exist"]
+    described = any(os.path.lexists(folder / name) for name in ("config.json", "model_index.json"))
     # GGUF files carry their own configuration.
-    if not os.path.lexists(folder / "config.json") and not any(folder.glob("*.gguf")):
+    if not described and not any(folder.glob("*.gguf")):
         return ["config.json is missing"]
     files = [path for path in _visible_paths(folder) if not path.is_dir()]
     weights = _weights_among(files)

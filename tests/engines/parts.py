@@ -19,13 +19,17 @@ from tests.testbed.models import smolvlm_folder, tiny_qwen_folder
 from tests.testbed.support import CACHE, locked, run_checked
 
 _LLAMA = "llama.cpp"
+# For the NIM's image, since a test machine may be unable to raise its limits.
+LOW_LIMITS = {"ulimits.memlock": 65_536, "ulimits.nofile": 1024}
 
 
-def with_gpus(kit, count, mib):
+def with_gpus(kit, count, mib, name="GPU"):
     """A PC whose nvidia-smi lists idle GPUs."""
     folder = kit.on_board(None).folder / "bin"
     folder.mkdir(exist_ok=True)
-    (folder / "nvidia-smi").write_text("#!/bin/sh\n" + f"echo 'GPU, {mib}, {mib - 500}'\n" * count)
+    (folder / "nvidia-smi").write_text(
+        "#!/bin/sh\n" + f"echo '{name}, {mib}, {mib - 500}'\n" * count
+    )
     (folder / "nvidia-smi").chmod(0o755)
     kit.env["PATH"] = f"{folder}:{kit.env['PATH']}"
     return kit

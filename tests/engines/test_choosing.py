@@ -31,7 +31,12 @@ MACHINES = {
     **{board: facts_of(board) for board in (NANO, ORIN_6, ORIN_7, THOR)},
     "nano-7": facts_of(NANO, l4t="39.2.1"),
 }
-for name, (count, gib) in {"1x24": (1, 24), "4x24": (4, 24), "2x80": (2, 80)}.items():
+for name, (count, gib) in {
+    "1x24": (1, 24),
+    "4x24": (4, 24),
+    "2x80": (2, 80),
+    "2x141": (2, 141),
+}.items():
     gpu = Gpu("GPU", Memory(gib * GIB, gib * GIB - GIB // 2, shared=False))
     MACHINES[name] = HostFacts(Memory(256 * GIB, 250 * GIB), gpus=(gpu,) * count, has_docker=True)
 
@@ -74,11 +79,11 @@ def test_the_kit_picks_and_says_why(machine, model, engine, why):
         ("4x24", "cosmos3-super", {"engine": "nim"}, "67 GiB"),
         (ORIN_7, "cosmos3-edge", {"engine": "nim"}, "Thor"),
         (THOR, "cosmos3-nano", {"engine": "trtllm", "image": "own:1"}, "edge-llm"),
-        ("2x80", "cosmos3-edge", {"engine": "trtllm"}, "does not serve"),
+        ("2x80", "cosmos3-edge", {"engine": "trtllm", "task": "reason"}, "does not serve"),
         (THOR, "cosmos3-edge", {"engine": "llama.cpp"}, "does not serve"),
         (THOR, "cosmos-reason2-2b-gguf", {"engine": "vllm"}, "--engine llama.cpp"),
         ("nano-7", "cosmos3-edge", {"image": "own/vllm:1"}, "7.8 GiB"),
-        ("1x24", None, {"engine_flags": ("-tp", "2")}, "needs 2 GPUs"),
+        ("1x24", None, {"engine_flags": ("-tp", "2")}, "ask for 2 GPUs"),
     ],
 )
 def test_an_impossible_choice_is_unsupported(machine, model, choices, said):
@@ -90,9 +95,12 @@ def test_an_impossible_choice_is_unsupported(machine, model, choices, said):
 @pytest.mark.parametrize("path", CATALOG.paths.values(), ids=CATALOG.paths)
 def test_every_path_plans_on_loopback(path):
     for model in path.models:
-        plan = planned("2x80" if path.engine == "trtllm" else THOR, model, engine=path.engine)
-        assert (plan["model"], plan["engine"]) == (model, path.engine)
-        assert "127.0.0.1" in " ".join(plan["command"] or plan["docker_run"])
+        needs_more = path.engine == "trtllm" or (path.task != "reason" and "super" in model)
+        plan = planned("2x141" if needs_more else THOR, model, engine=path.engine, task=path.task)
+        assert (plan["model"], plan["engine"], plan["task"]) == (model, path.engine, path.task)
+        listens = plan["engine"] != "diffusers"
+        assert ("127.0.0.1" in " ".join(plan["docker_run"] or plan["command"])) == listens
+        assert "0.0.0.0" not in plan["command"] or "-p" in plan["docker_run"]
         assert any("third party" in each for each in plan["warnings"]) == (
             not CATALOG.models[model].ref.startswith(("nim/nvidia", "nvidia/", "HuggingFaceTB/"))
         )
@@ -189,11 +197,11 @@ def test_the_ngc_key_is_in_no_plan_and_no_export(kit):
 
 def test_the_table_in_the_docs_is_the_catalogs():
     rows = [
-        f"| {', '.join(f'`{model}`' for model in path.models)} | `{path.engine}` "
-        f"| {path.level} | {path.evidence} |"
+        f"| {', '.join(f'`{model}`' for model in path.models)} | {path.task} "
+        f"| `{path.engine}` | {path.level} | {path.evidence} |"
         for path in CATALOG.paths.values()
     ]
     text = Path(REPO, "docs/engines.md").read_text()
-    assert text.partition("| Evidence |\n|---|---|---|---|\n")[2].split("\n\n")[0] == "\n".join(
+    assert text.partition("| Evidence |\n|---|---|---|---|---|\n")[2].split("\n\n")[0] == "\n".join(
         rows
     )

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import threading
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urlsplit
 
@@ -11,7 +12,10 @@ import pytest
 from jetson_kit.catalog.source import Source
 from jetson_kit.errors import AccessError, DownloadError, UsageError
 from jetson_kit.events import ignore
+from jetson_kit.flows import setup
+from jetson_kit.planning.plan import Choices
 from jetson_kit.store.fetch import describe, fetch
+from tests.generate.parts import fake_generator
 from tests.store.samples import FILES, REF, WEIGHTS, contents
 
 MODEL = Source("hub", "acme/seer")
@@ -36,10 +40,14 @@ class Hub(BaseHTTPRequestHandler):
         hub, path = self.server, unquote(urlsplit(self.path).path)
         hub.seen.append((path, self.headers.get("Authorization")))
         name = path.removeprefix(f"/{MODEL.ref}/resolve/{COMMIT}/")
-        if path == f"/api/models/{MODEL.ref}":
+        if path in (f"/api/models/{MODEL.ref}", f"/api/models/{MODEL.ref}/revision/{COMMIT}"):
             self.answer(200, json.dumps({"id": MODEL.ref, "sha": COMMIT}).encode())
         elif path == f"/api/models/{MODEL.ref}/tree/{COMMIT}":
             self.answer(200, json.dumps([tree_entry(*item) for item in OFFERED.items()]).encode())
+        elif "/revision/" in path:
+            self.answer(404, b"", {"X-Error-Code": "RevisionNotFound"})
+        elif "Guardrail" in path:
+            self.answer(401, b"", {"X-Error-Code": "GatedRepo"})
         elif name not in OFFERED:
             self.answer(401, b"", {"X-Error-Code": "RepoNotFound"})
         elif hub.refusal:
@@ -112,3 +120,18 @@ def test_wrong_names_and_a_lost_network(home, hub, monkeypatch):
     monkeypatch.setenv("HF_ENDPOINT", hub.cdn.url)
     with pytest.raises(DownloadError, match="network is down"):
         describe(home, MODEL)
+
+
+def test_a_named_commit_is_asked_for_and_kept_apart(home, hub):
+    pinned = fetch(home, replace(MODEL, revision=COMMIT), ignore)
+    assert hub.seen[0][0].endswith(f"/revision/{COMMIT}")
+    assert contents(pinned) == FILES and pinned != fetch(home, MODEL, ignore)
+    with pytest.raises(DownloadError, match="has no commit"):
+        describe(home, replace(MODEL, revision="0" * 40))
+
+
+def test_gated_guardrails_are_explained_before_an_engine_is_installed(home, hub, tmp_path):
+    choices = Choices("cpu", str(fake_generator(tmp_path / "nano")), "diffusers")
+    with pytest.raises(AccessError, match="Guardrail is gated") as refusal:
+        setup.provide(home, choices, ignore)
+    assert "--no-guardrails" in str(refusal.value) and not home.environments.exists()

@@ -10,6 +10,8 @@ from pathlib import Path
 import docker
 import psutil
 
+from jetson_kit.host.docker import home_id
+from jetson_kit.host.home import Home
 from tests.testbed.boards import write_board
 from tests.testbed.support import free_port
 
@@ -124,11 +126,12 @@ class Kit:
         return found
 
     def containers(self, client):
-        """The containers, running or not, whose labels or mounts lie in this kit's home."""
+        """The containers, running or not, that have this kit's label or a mount in its home."""
+        marks = (str(self.home), home_id(Home.under(self.home)))
         return [
             container
             for container in client.containers.list(all=True, sparse=True)
-            if str(self.home) in json.dumps([container.attrs["Labels"], container.attrs["Mounts"]])
+            if any(mark in json.dumps(container.attrs) for mark in marks)
         ]
 
     def close(self):

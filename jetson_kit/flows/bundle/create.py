@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 
 from jetson_kit import __version__
 from jetson_kit.catalog.schema import Image
-from jetson_kit.engines.registry import engine_named
+from jetson_kit.engines.registry import engine_of
 from jetson_kit.errors import InputError, UsageError
 from jetson_kit.events import Emit, Note
 from jetson_kit.flows import images
@@ -70,7 +70,7 @@ def create_bundle(
     catalog = catalog_of(home)
     site = name_site(catalog, detect(read_facts(), catalog), choices.profile, l4t)
     job = job_at(site, home, catalog, choices)
-    of_engine = None if job.image else engine_named(job.engine).extra
+    of_engine = None if job.image else engine_of(job).extra
     extras = ("webui", *filter(None, [of_engine])) if with_packages else ()
     with ExitStack() as stack:
         needs, wanted = Needs(), None

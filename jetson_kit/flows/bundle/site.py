@@ -5,10 +5,10 @@ import re
 
 from jetson_kit.catalog.load import lookup
 from jetson_kit.catalog.schema import Catalog
-from jetson_kit.engines.registry import engine_named
+from jetson_kit.engines.registry import engine_of
 from jetson_kit.errors import UnsupportedError, UsageError
 from jetson_kit.flows.bundle.contents import Contents, Site
-from jetson_kit.flows.jobs import job_on
+from jetson_kit.flows.jobs import job_on, refuse_unless_it_reasons
 from jetson_kit.host.home import Home
 from jetson_kit.host.wheels import Platform
 from jetson_kit.planning.detect import Device, HostFacts, Memory, release
@@ -61,7 +61,8 @@ def platform_of(site: Site) -> Platform:
 def job_at(site: Site, home: Home, catalog: Catalog, choices: Choices) -> Job:
     """The job on a typical, idle machine of that kind, whatever this one is."""
     job = job_on(home, catalog, _typical(site, catalog), choices)
-    if engine_named(job.engine).fetches_model:
+    refuse_unless_it_reasons(job, "A bundle", "jetson-cosmos setup, at a site with a network")
+    if engine_of(job).fetches_model:
         raise UnsupportedError(
             f"{job.engine} downloads its own weights, so a bundle cannot carry them.",
             next_step="choose another --engine",

@@ -3,7 +3,7 @@
 import shutil
 from contextlib import closing
 
-from jetson_kit.engines.registry import engine_named
+from jetson_kit.engines.registry import engine_of
 from jetson_kit.errors import HostError
 from jetson_kit.flows import images
 from jetson_kit.flows.doctor.findings import FETCH, Change, Finding, from_error
@@ -29,7 +29,7 @@ _ADD_RUNTIME = Change(
 
 def check_engine(home: Home, job: Job | None) -> tuple[list[Finding], checks.DiskNeed | None]:
     """The findings, and what Docker's disk must still take."""
-    if job and not job.image and (extra := engine_named(job.engine).extra):
+    if job and not job.image and (extra := engine_of(job).extra):
         if find_environment(home, extra):
             return [
                 Finding("engine", "ok", f"{job.engine} is installed, and needs no Docker.")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from jetson_kit.engines.registry import engine_named
+from jetson_kit.engines.registry import engine_of
 from jetson_kit.errors import HostError, KitError, UnsupportedError, UsageError
 from jetson_kit.events import Emit
 from jetson_kit.flows.doctor import board
@@ -86,7 +86,7 @@ def examine(home: Home, choices: Choices, ports: Ports, emit: Emit) -> Examinati
         findings.append(_port(Daemon(home, "webui"), "127.0.0.1", ports.webui, "warning"))
     with result.checking("keys") as findings:
         findings += check_keys(home, job)
-    if job and not engine_named(job.engine).fetches_model:
+    if job and not engine_of(job).fetches_model:
         with result.checking("checkpoint") as findings:
             findings.append(check_checkpoint(job.checkpoint, emit))
     return result
@@ -131,7 +131,7 @@ def _check_disks(home: Home, job: Job | None, docker_disk: checks.DiskNeed | Non
 
 
 def _bytes_to_fetch(home: Home, job: Job | None) -> int:
-    if job is None or job.checkpoint.present or engine_named(job.engine).fetches_model:
+    if job is None or job.checkpoint.present or engine_of(job).fetches_model:
         return 0
     begun = (each.size for each in library.stored(home) if each.source == job.checkpoint.source)
     return max(0, job.checkpoint.weights_bytes - max(begun, default=0))

@@ -3,7 +3,7 @@
 import shlex
 from contextlib import suppress
 
-from jetson_kit.engines.registry import engine_named
+from jetson_kit.engines.registry import engine_of
 from jetson_kit.errors import KitError
 from jetson_kit.events import Emit
 from jetson_kit.flows.doctor.findings import FETCH, Change, Finding, from_error
@@ -56,7 +56,7 @@ def _ngc_key(home: Home, job: Job | None) -> Finding:
         return Finding("keys", "ok", "No NGC key was looked for, since no model can run yet.")
     source = None if job.checkpoint.present else job.checkpoint.source
     wanted = source.ref if source and source.kind == "ngc" else None
-    if engine_named(job.engine).fetches_model:
+    if engine_of(job).fetches_model:
         wanted = f"the weights of {job.engine}"
     if wanted is None:
         return Finding("keys", "ok", "No NGC key is needed.")

@@ -9,9 +9,10 @@ from dataclasses import replace
 
 from jetson_kit.client.known_answer import Verdict
 from jetson_kit.client.probe import Probe
-from jetson_kit.engines.registry import engine_named
+from jetson_kit.engines.registry import engine_of
 from jetson_kit.events import ignore
-from jetson_kit.flows.jobs import container_here, launch_of, write_files
+from jetson_kit.flows.engine_secrets import secrets_for
+from jetson_kit.flows.jobs import catalog_of, container_here, launch_of, write_files
 from jetson_kit.gateway.settings import Upstream
 from jetson_kit.host import last_start
 from jetson_kit.host.home import Home
@@ -20,6 +21,7 @@ from jetson_kit.host.running import EngineLog, Exit, Running
 from jetson_kit.host.signals import uninterrupted
 from jetson_kit.planning import diagnose
 from jetson_kit.planning.diagnosis import Diagnosis, Figures
+from jetson_kit.planning.generators import generator_name
 from jetson_kit.planning.paths import images_for
 from jetson_kit.planning.plan import Plan
 
@@ -28,6 +30,11 @@ _DOCKER_LOST = Diagnosis(
     "Docker stopped answering.",
     "Start it again: sudo systemctl start docker.",
 )
+_FAILED_TRIAL = Diagnosis(
+    "failed_trial",
+    "The engine is up, but it failed a first small request.",
+    "Read jetson-cosmos logs. --no-verify serves without that request.",
+)
 
 
 class Instance:
@@ -35,30 +42,42 @@ class Instance:
         self.home, self.plan = home, plan
         self.key = secrets.token_urlsafe(32)
         self.launch = launch_of(home, plan, free_port())
-        self._secret = _ngc_key(home) if self.launch.ngc_key_variable else self.key
+        self._secrets = secrets_for(home, self.launch, self.key)
         self.probe = Probe(self.launch, self.key)
         last_start.clear_exit(home)
-        self.log = EngineLog(last_start.engine_log(home), self._secret, on_line)
+        self.log = EngineLog(last_start.engine_log(home), self._secrets.values(), on_line)
         write_files(home, plan, self.launch)
         self.running = self._run()
 
     def _run(self) -> Running:
-        variable = self.launch.ngc_key_variable or self.launch.key_variable
-        key = {variable: self._secret} if variable else {}
         if container := container_here(self.home, self.plan, self.launch):
             from jetson_kit.host.engine_container import EngineContainer
 
-            return EngineContainer(self.home, container, key, self.log)
+            return EngineContainer(self.home, container, self._secrets, self.log)
         from jetson_kit.host.engine_process import EngineProcess
         from jetson_kit.host.environments import ensure_environment
 
-        extra = engine_named(self.plan.job.engine).extra or ""
+        extra = engine_of(self.plan.job).extra or ""
         python = ensure_environment(self.home, extra, ignore, offline=True)
-        return EngineProcess(self.home, python, self.launch, key, self.log)
+        return EngineProcess(self.home, python, self.launch, self._secrets, self.log)
 
     def upstream(self) -> Upstream:
         """How a gateway reaches it, with the context that it really has."""
         launch, name = self.launch, self.plan.job.checkpoint.name
+        if launch.api != "chat":
+            kind = self.plan.job.checkpoint.shape.kind
+            return Upstream(
+                url=self.probe.url,
+                api_key=self.key,
+                model=name,
+                names=(name,),
+                limits=launch.limits,
+                api=launch.api,
+                socket_path=launch.socket_path,
+                generator=generator_name(catalog_of(self.home), name, kind),
+                guardrails=launch.guardrails,
+                inbox=self.home.inbox if launch.api == "framework" else None,
+            )
         own_name = launch.model_name if launch.model_name != launch.place.model_path else None
         context = self.probe.max_model_len() or launch.limits.max_model_len
         return Upstream(
@@ -69,6 +88,19 @@ class Instance:
             limits=replace(launch.limits, max_model_len=context),
             thinks=launch.thinks,
         )
+
+    def first_check(self) -> Verdict:
+        """What makes it ready: two colours named, an action chunk, or a small clip."""
+        launch, generator = self.launch, self.plan.job.checkpoint.generator
+        if generator is None:
+            return self.probe.check()
+        if launch.api == "openpi":
+            from jetson_kit.client.openpi import try_policy
+
+            return try_policy(self.probe.url + launch.socket_path, self.key)
+        from jetson_kit.client.generation.trial import try_generator
+
+        return try_generator(self.probe.url, self.key, launch.api, generator)
 
     def remove(self) -> None:
         with uninterrupted():
@@ -96,7 +128,7 @@ class Instance:
             return self.record(_DOCKER_LOST)
         with suppress(OSError):
             last_start.save_exit(self.home, ended.code, ended.oom_killed, was_ready)
-        rules = engine_named(self.plan.job.engine).rules()
+        rules = engine_of(self.plan.job).rules()
         found = diagnose.diagnose(
             self.log.lines(),
             exit_code=ended.code,
@@ -108,9 +140,14 @@ class Instance:
         return self.record(found) if rules else found
 
     def explain_wrong_answer(self, asked: str, answered: str) -> Diagnosis:
-        found = diagnose.wrong_answer(asked, answered, self.log.lines())
         job = self.plan.job
-        able = images_for(job.target, job.checkpoint, job.engine)
+        if job.task == "reason":
+            found = diagnose.wrong_answer(asked, answered, self.log.lines())
+        else:
+            found = diagnose.diagnose(self.log.lines(), extra_rules=engine_of(job).rules())
+            if found.kind == "unknown":
+                found = replace(_FAILED_TRIAL, evidence=(f"Asked: {asked}", f"Got: {answered}"))
+        able = images_for(job.target, job.checkpoint, job.engine, job.task)
         others = [each.tag for each in able if job.image and each.tag != job.image.tag]
         if others:
             found = replace(found, remedy=f"{found.remedy} Other images here: {', '.join(others)}")
@@ -121,12 +158,6 @@ class Instance:
         with suppress(OSError):
             last_start.save_verdict(self.home, diagnosis)
         return diagnosis
-
-
-def _ngc_key(home: Home) -> str:
-    from jetson_kit.flows.images import ngc_key
-
-    return ngc_key(home)
 
 
 def remove_leftovers(home: Home) -> bool:

@@ -7,7 +7,7 @@ from concurrent.futures import Future, wait
 from dataclasses import dataclass, field
 
 from jetson_kit.client.known_answer import QUESTION, Verdict
-from jetson_kit.engines.registry import engine_named
+from jetson_kit.engines.registry import engine_of
 from jetson_kit.errors import EngineError, KitError, NotEnoughMemoryError, ServerError
 from jetson_kit.events import Caution, Emit, Note
 from jetson_kit.flows.jobs import memory_now
@@ -22,6 +22,11 @@ from jetson_kit.planning.plan import Job, Plan
 from jetson_kit.planning.recover import MAX_STARTS, Failure, GiveUp, changes, recover
 from jetson_kit.units import MIB
 
+_FIRST_CHECKS = {
+    "reason": "asking about two pictures",
+    "generate": "making one small thing",
+    "policy": "asking for one action chunk",
+}
 _POLL_S = 0.1
 _REASSURE_EVERY_S = 45
 _DYING_S = 5
@@ -69,7 +74,7 @@ class Starter:
 
     def start_once(self, plan: Plan, limit_s: float = math.inf) -> Instance | Diagnosis:
         """An engine that is ready, or why it is not, with nothing left of it."""
-        limit_s = min(limit_s, engine_named(plan.job.engine).start_limit_s)
+        limit_s = min(limit_s, engine_of(plan.job).start_limit_s)
         clock = _Clock(self, plan)
         instance = Instance(self.home, plan, lambda line: clock.enter(phase_of(line)))
         ready = False
@@ -126,11 +131,12 @@ class Starter:
             elif not self.verify:
                 return None
             else:
-                clock.enter("asking about two pictures")
-                question = instance.check_in_background(instance.probe.check)
+                clock.enter(_FIRST_CHECKS[instance.plan.job.task])
+                question = instance.check_in_background(instance.first_check)
         return self._weigh(instance, question)
 
     def _weigh(self, instance: Instance, question: Future[Verdict]) -> Diagnosis | None:
+        task = instance.plan.job.task
         try:
             verdict = question.result()
         except ServerError as error:
@@ -139,11 +145,13 @@ class Starter:
             time.sleep(_POLL_S * 5)
             if ended := instance.running.exit():
                 return instance.explain_exit(ended, was_ready=False)
-            return instance.explain_wrong_answer(QUESTION, error.message)
+            asked = QUESTION if task == "reason" else _FIRST_CHECKS[task]
+            return instance.explain_wrong_answer(asked, error.message)
         if verdict.outcome == "wrong":
             return instance.explain_wrong_answer(verdict.asked, verdict.answered)
         if verdict.outcome == "inconclusive":
-            self.emit(Caution("The model's reply was cut off, so its answers are not verified."))
+            cut_off = "The model's reply was cut off, so its answers are not verified."
+            self.emit(Caution(cut_off if task == "reason" else f"Not verified. {verdict.answered}"))
         return None
 
     def _error(self, failure: Failure, verdict: GiveUp, memory: Memory) -> KitError:

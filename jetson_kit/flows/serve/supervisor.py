@@ -9,6 +9,7 @@ from dataclasses import asdict, dataclass, replace
 from datetime import datetime, timezone
 from typing import Any
 
+from jetson_kit.engines.generating import LONGEST_REQUEST_S
 from jetson_kit.errors import BusyError, HostError, KitError
 from jetson_kit.events import Caution, Emit, Note
 from jetson_kit.flows import jobs
@@ -54,8 +55,11 @@ def serve(
     ask: AskForKey | None = None,
 ) -> None:
     """Runs until it is interrupted. Only a first start that fails ends it."""
-    if Daemon(home, "tune").pid():
-        raise BusyError("tune is using this machine.", next_step="wait, or jetson-cosmos stop")
+    for other in (Daemon(home, "tune"), Daemon(home, "batch")):
+        if other.pid():
+            raise BusyError(
+                f"A {other.name} is using this machine.", next_step="wait, or jetson-cosmos stop"
+            )
     with Daemon(home, "server").claim(), Gateway(options.gateway) as gateway:
         supervisor = _Supervisor(home, options, emit, gateway)
         try:
@@ -83,7 +87,7 @@ class _Supervisor:
         self._open(instance)
         on_ready(self._record)
         while True:
-            watchdog = Watchdog(instance, self._options.patience, self._traffic)
+            watchdog = self._watchdog(instance)
             try:
                 failure = watchdog.wait_for_failure(called_off=self._is_tuning)
                 if failure:
@@ -118,6 +122,7 @@ class _Supervisor:
         home, options = self._home, self._options
         self.report(detail="checking the model and the engine")
         job = jobs.make_job(home, options.choices)
+        jobs.refuse_to_serve(job)
         if options.replan:
             forget_learned(home, job)
         if remove_leftovers(home):
@@ -129,12 +134,11 @@ class _Supervisor:
             self._starter.drop_caches(job)
         sizes = plan.sizes
         share = f", utilization {plan.utilization}" if plan.utilization else ""
-        self._emit(
-            Note(
-                f"Serving {job.checkpoint.name} with the {job.target.profile_name} profile: "
-                f"{sizes.max_model_len} tokens, {sizes.max_image_pixels} pixels{share}."
-            )
-        )
+        what = f"{sizes.max_model_len} tokens, {sizes.max_image_pixels} pixels{share}"
+        if job.task != "reason":
+            what = f"the task {job.task}, on {job.engine}"
+        profile = job.target.profile_name
+        self._emit(Note(f"Serving {job.checkpoint.name} with the {profile} profile: {what}."))
         for caution in jobs.cautions_of(plan):
             self._emit(Caution(caution))
         return plan
@@ -181,12 +185,13 @@ class _Supervisor:
 
     def _open(self, instance: Instance, **changed: Any) -> None:
         plan, upstream = replace(instance.plan, proven=True), instance.upstream()
-        if not self._shrunk_while_serving:
+        reasons = plan.job.task == "reason"
+        if reasons and not self._shrunk_while_serving:
             with suppress(OSError):
                 save_learned(self._home, plan.job, learn(plan, instance.figures()))
         self._gateway.open(upstream)
         document = plan_document(self._home, plan)
-        document["max_model_len"] = upstream.limits.max_model_len
+        document["max_model_len"] = upstream.limits.max_model_len if reasons else None
         document["image_id"] = instance.running.image_id
         job = plan.job
         # With the folder in full, so that `tune` finds it from anywhere.
@@ -202,6 +207,17 @@ class _Supervisor:
         when = datetime.now(timezone.utc).isoformat(timespec="seconds")
         self.report(last_failure={**diagnosis.as_json(), "time": when})
 
-    def _traffic(self) -> tuple[int, float]:
-        activity = self._gateway.activity()
-        return activity.in_flight, activity.last_progress
+    def _watchdog(self, instance: Instance) -> Watchdog:
+        task, patience = instance.plan.job.task, self._options.patience
+
+        def traffic() -> tuple[int, float]:
+            activity = self._gateway.activity()
+            if task == "generate" and activity.oldest_started:
+                # A generator is silent until it has finished.
+                due = activity.oldest_started + LONGEST_REQUEST_S
+                return activity.in_flight, min(time.monotonic(), due)
+            return activity.in_flight, activity.last_progress
+
+        # Another trial would take minutes from a generator, or hold up a robot in motion.
+        asks_again = patience.verify and task == "reason"
+        return Watchdog(instance, replace(patience, verify=asks_again), traffic)

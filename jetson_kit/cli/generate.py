@@ -1,0 +1,141 @@
+import inspect
+import os
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from jetson_kit.cli.app import command_app
+from jetson_kit.cli.generate_options import OrderFlags
+from jetson_kit.cli.option_groups import typed_names, with_groups
+from jetson_kit.cli.output import JsonFlag, say, say_json
+from jetson_kit.cli.progress import reporting
+from jetson_kit.engines.generating import LONGEST_REQUEST_S
+from jetson_kit.errors import EngineError, UsageError
+from jetson_kit.host.home import Home
+from jetson_kit.planning.plan import Choices
+
+if TYPE_CHECKING:
+    from jetson_kit.flows.generate.session import Generated
+
+app = command_app()
+
+_FOR_A_BATCH = {"parallelism_preset", "gpus", "image"}
+
+
+@app.command(
+    epilog="Example: jetson-cosmos generate 'The arm lifts the box.' -i arm.jpg -o arm.mp4"
+)
+@with_groups(wanted=OrderFlags)
+def generate(
+    ctx: typer.Context,
+    wanted: OrderFlags,
+    out: Annotated[
+        Path | None, typer.Option("--out", "-o", metavar="FILE", help="For a batch, a folder.")
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace that file.")] = False,
+    url: Annotated[str | None, typer.Option(help="A server other than the one here.")] = None,
+    engine: Annotated[
+        str | None, typer.Option(metavar="NAME", help="diffusers needs no server.")
+    ] = None,
+    model: Annotated[
+        str | None, typer.Option(help="What to load, or what the server's model is like.")
+    ] = None,
+    profile: Annotated[str | None, typer.Option(help="Without a server: as for serve.")] = None,
+    no_guardrails: Annotated[
+        bool, typer.Option("--no-guardrails", help="Generate without NVIDIA's safety checks.")
+    ] = False,
+    timeout: Annotated[
+        float,
+        typer.Option(min=1, max=86_400, metavar="SECONDS", help="How long a server may take."),
+    ] = LONGEST_REQUEST_S,
+    samples: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Run Cosmos Framework's batch command.")
+    ] = None,
+    parallelism_preset: Annotated[
+        str, typer.Option(metavar="NAME", help="For a batch: latency or throughput.")
+    ] = "latency",
+    gpus: Annotated[
+        int | None, typer.Option(min=1, help="For a batch. Default: as few as hold the model.")
+    ] = None,
+    image: Annotated[
+        str | None, typer.Option(metavar="NAME:TAG", help="For a batch: your own image.")
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Make a clip, a picture or actions with Cosmos 3, and check the file."""
+    typed = typed_names(ctx)
+    stray = (
+        typed & {*inspect.signature(OrderFlags).parameters, "url"}
+        if samples
+        else typed & _FOR_A_BATCH
+    )
+    if stray or (samples and engine not in (None, "framework")):
+        names = ", ".join(sorted(stray)).replace("_", "-") or engine
+        raise UsageError(
+            f"{names} cannot be used {'with' if samples else 'without'} --samples, "
+            "which is for Cosmos Framework's batch command.",
+            next_step="jetson-cosmos generate --help",
+        )
+    if samples:
+        own = (
+            "--parallelism-preset",
+            parallelism_preset,
+            *(["--world-size", str(gpus)] * bool(gpus)),
+        )
+        choices = Choices(
+            profile, model, "framework", image, engine_flags=own, no_guardrails=no_guardrails
+        )
+        _batch(samples, choices, out, as_json)
+        return
+    from jetson_kit.flows.generate import output, session
+
+    order = wanted.order(out)
+    path = output.output_path(out, order, overwrite=force)
+    choices = Choices(profile, model, engine, no_guardrails=no_guardrails)
+    with reporting() as emit:
+        _show(session.generate(Home.current(), order, choices, url, timeout, path, emit), as_json)
+
+
+def _show(generated: "Generated", as_json: bool) -> None:
+    saved, order = generated.saved, generated.order
+    if as_json:
+        say_json(
+            {
+                "file": saved.file and str(saved.file),
+                "actions_file": saved.actions_file and str(saved.actions_file),
+                "model": generated.model,
+                "engine": generated.engine,
+                "mode": order.mode,
+                "seed": order.seed,
+                "seconds": round(generated.seconds, 1),
+                "media": saved.media and asdict(saved.media),
+            }
+        )
+        return
+    if media := saved.media:
+        clip = f", {media.frames} frames at {media.fps or 0:g} a second" if media.is_clip else ""
+        sound = ", with sound" if media.has_audio else ""
+        say(f"{saved.file}: {media.width}x{media.height}{clip}{sound}")
+    if saved.actions_file and order.action:
+        say(f"{saved.actions_file}: {order.action.chunk} actions of {order.action.width} numbers")
+
+
+def _batch(samples: Path, choices: Choices, out: Path | None, as_json: bool) -> None:
+    from jetson_kit.flows.generate.batch import run_batch
+
+    folder = Path(os.path.expanduser(out or f"{samples.stem}-outputs")).absolute()
+    with reporting() as emit:
+        results = run_batch(Home.current(), samples, choices, folder, emit)
+    if as_json:
+        listed = [{**asdict(each), "files": list(map(str, each.files))} for each in results]
+        say_json({"folder": str(folder), "samples": listed})
+    else:
+        for each in results:
+            say(f"{each.name}: {each.error or ', '.join(map(str, each.files))}")
+    if failed := sum(bool(each.error) for each in results):
+        raise EngineError(
+            f"{failed} of {len(results)} samples failed.",
+            next_step="jetson-cosmos logs; a rerun repeats only those",
+        )

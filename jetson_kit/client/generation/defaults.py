@@ -1,0 +1,90 @@
+"""An order, completed with the model's own defaults and checked against what it can do."""
+
+from dataclasses import replace
+
+from jetson_kit.catalog.schema import Generator
+from jetson_kit.client.generation import buckets
+from jetson_kit.client.generation.order import Order, given
+from jetson_kit.errors import UnsupportedError, UsageError
+from jetson_kit.events import Caution, Emit, Note
+from jetson_kit.planning.generators import refuse_lacking
+
+FPS = 24
+_FRAMES_A_LATENT = 4
+# The others read each model's sampler from its checkpoint, or have a tuned one of their own.
+_TOLD_THE_SAMPLER = ("vllm-omni", "diffusers")
+_ACTION_SAMPLER = {"steps": 30, "guidance": 1.0, "shift": 10.0}
+
+
+def completed(order: Order, generator: Generator, model: str, engine: str, emit: Emit) -> Order:
+    refuse_lacking(generator, model, engine, order.needs)
+    _refuse_sampler(order, generator, model)
+    if order.action:
+        return _for_actions(order, generator, engine)
+    if generator.known and not order.control:
+        order = _with_defaults(order, generator, engine)
+    if order.size:
+        buckets.refuse_size(engine, order.size)
+    if order.frames and (spare := -(order.frames - 1) % _FRAMES_A_LATENT):
+        order = replace(order, frames=order.frames + spare)
+        emit(Note(f"Frames come in fours after the first, so the clip has {order.frames}."))
+    _warn_of_range(order, generator, model, emit)
+    return order
+
+
+def _with_defaults(order: Order, generator: Generator, engine: str) -> Order:
+    usual = generator.picture if order.picture else generator.video
+    size = buckets.nearest(engine, usual.size)
+    if order.reference and not order.size and _is_upright(order):
+        size = size[1], size[0]
+    order = _filled(order, size=size)
+    if not order.picture:
+        order = _filled(order, frames=usual.frames, fps=FPS)
+    if generator.fixed_sampler or engine not in _TOLD_THE_SAMPLER:
+        return order
+    return _filled(order, steps=usual.steps, guidance=usual.guidance, shift=usual.shift)
+
+
+def _for_actions(order: Order, generator: Generator, engine: str) -> Order:
+    assert order.action is not None
+    if generator.task != "policy":
+        if order.action.state:
+            raise UsageError("--state is for a Policy-DROID model.", next_step="leave it out")
+        return _filled(order, **_ACTION_SAMPLER)
+    if engine != "nim":
+        raise UnsupportedError(
+            f"On {engine}, a Policy-DROID model answers robots over its OpenPI socket.",
+            next_step="jetson-cosmos serve --task policy, then connect with openpi-client",
+        )
+    if not order.action.state:
+        raise UsageError(
+            "A Policy-DROID model needs the robot's state.",
+            next_step="pass --state with seven joint positions and the gripper's",
+        )
+    return replace(order, fps=None, negative_prompt=None)
+
+
+def _filled(order: Order, **usual: object) -> Order:
+    return replace(order, **given(**{k: v for k, v in usual.items() if getattr(order, k) is None}))
+
+
+def _is_upright(order: Order) -> bool:
+    """An engine crops the reference to the output's shape."""
+    assert order.reference is not None
+    return order.reference.size[1] > order.reference.size[0]
+
+
+def _refuse_sampler(order: Order, generator: Generator, model: str) -> None:
+    if generator.fixed_sampler and given(a=order.steps, b=order.guidance, c=order.shift):
+        raise UnsupportedError(
+            f"{model} has four fixed steps and no guidance.",
+            next_step="leave out --steps, --guidance and --shift",
+        )
+
+
+def _warn_of_range(order: Order, generator: Generator, model: str, emit: Emit) -> None:
+    frames, pixels = generator.trained_frames, generator.trained_pixels
+    if frames and order.frames and not frames[0] <= order.frames <= frames[1]:
+        emit(Caution(f"{model} was trained on clips of {frames[0]} to {frames[1]} frames."))
+    if pixels and order.size and order.size[0] * order.size[1] > pixels:
+        emit(Caution(f"{model} was trained on sizes up to 480p."))

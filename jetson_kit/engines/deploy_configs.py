@@ -1,0 +1,58 @@
+"""vLLM-Omni's deploy configs: upstream's two, by name, or a file of the user's."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from jetson_kit.catalog.schema import Task
+from jetson_kit.errors import InputError, UsageError
+from jetson_kit.units import MIB
+
+FIRST_RELEASE = (0, 30)
+POLICY = "cosmos3_policy_droid.yaml"
+_UPSTREAM: dict[str, Task] = {"cosmos3_omni.yaml": "generate", POLICY: "policy"}
+
+
+@dataclass(frozen=True)
+class DeployConfig:
+    name: str
+    task: Task
+    guardrails: bool
+    file: Path | None = None
+    """None for one that comes with vLLM-Omni."""
+
+
+def find_deploy_config(typed: str) -> DeployConfig:
+    path = Path(os.path.expanduser(typed))
+    if path.is_file():
+        return _read(path.resolve())
+    # Only one of upstream's two resolvers would add the suffix.
+    name = typed.removesuffix(".yaml") + ".yaml"
+    if name not in _UPSTREAM:
+        raise UsageError(
+            f"--deploy-config {typed} is neither a file nor one of vLLM-Omni's.",
+            next_step=f"name a file, or {' or '.join(_UPSTREAM)}",
+        )
+    return DeployConfig(name, _UPSTREAM[name], guardrails=False)
+
+
+def _read(path: Path) -> DeployConfig:
+    import yaml
+
+    try:
+        if path.stat().st_size > MIB:
+            raise ValueError("it is larger than 1 MiB")
+        content: Any = yaml.safe_load(path.read_bytes())
+        models = [stage.get("model_config") or {} for stage in content.get("stages") or []]
+        guarded = all(model.get("guardrails", True) for model in models)
+    except (yaml.YAMLError, ValueError, AttributeError, TypeError, RecursionError) as error:
+        unshaped = isinstance(error, AttributeError | TypeError)
+        raise InputError(
+            f"{path} is not a deploy config.",
+            evidence=["It is not a table with a list of stages." if unshaped else str(error)],
+            next_step="start from cosmos3_omni.yaml in vLLM-Omni's deploy folder",
+        ) from None
+    task: Task = "policy" if content.get("pipeline") == "cosmos3_policy" else "generate"
+    # What a base config sets cannot be seen from here.
+    return DeployConfig(path.name, task, guarded and "base_config" not in content, path)

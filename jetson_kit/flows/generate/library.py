@@ -1,0 +1,134 @@
+"""One order through Diffusers, in a process and an environment of its own."""
+
+import io
+import json
+import os
+import re
+import subprocess
+import tempfile
+from collections import deque
+from dataclasses import asdict, replace
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from jetson_kit.client.generation.defaults import FPS, completed
+from jetson_kit.client.generation.order import Made, Order, Upload
+from jetson_kit.errors import EngineError, KitError, NotEnoughMemoryError
+from jetson_kit.events import Caution, Emit, Note, Progress, ignore
+from jetson_kit.flows import jobs
+from jetson_kit.flows.setup import provide
+from jetson_kit.host.environments import ensure_environment
+from jetson_kit.host.home import Home
+from jetson_kit.media.encoding import encode_video
+from jetson_kit.media.video import open_video, quarter_turns, upright
+from jetson_kit.planning.budget import first_plan
+from jetson_kit.planning.diagnose import diagnose
+from jetson_kit.planning.plan import Choices, Job
+
+_STEP = re.compile(r"step (\d+) of (\d+)")
+# The pipeline continues a clip from its first two latent frames.
+_CONDITIONING_FRAMES = 5
+_NOT_INHERITED = ("JETSON_COSMOS_API_KEY", "NGC_", "PYTHONPATH", "PYTHONDONTWRITEBYTECODE")
+
+
+def by_diffusers(home: Home, order: Order, choices: Choices, emit: Emit) -> tuple[str, Order, Made]:
+    choices = replace(choices, task="generate")
+    _completed(order, jobs.make_job(home, choices), ignore)
+    job = provide(home, choices, emit).job
+    order = _completed(order, job, emit)
+    # A server of ours keeps its memory meanwhile.
+    plan = first_plan(job, jobs.memory_now(job))
+    for caution in jobs.cautions_of(plan):
+        emit(Caution(caution))
+    launch = jobs.launch_of(home, plan)
+    python = ensure_environment(home, "diffusers", emit, offline=True)
+    argv = [str(python), *launch.command[1:]]
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith(_NOT_INHERITED)}
+    emit(Note(f"Loading {job.checkpoint.name} for {order.mode}, with the seed {order.seed}"))
+    with tempfile.TemporaryDirectory(prefix="jetson-cosmos-") as work:
+        _write_request(Path(work), order)
+        _run([*argv, "--work", work], {**inherited, **launch.env}, emit)
+        with np.load(Path(work, "result.npz")) as result:
+            return job.checkpoint.name, order, _made(order, result)
+
+
+def _completed(order: Order, job: Job, emit: Emit) -> Order:
+    assert job.checkpoint.generator is not None
+    return completed(order, job.checkpoint.generator, job.checkpoint.name, job.engine, emit)
+
+
+def _write_request(work: Path, order: Order) -> None:
+    request = asdict(replace(order, reference=None, fps=order.fps or FPS))
+    request |= {
+        "frames": order.frames or 1,
+        "from_clip": order.reference and order.reference.is_clip,
+    }
+    (work / "request.json").write_text(json.dumps(request))
+    if order.reference:
+        count = order.action.chunk + 1 if order.action else _CONDITIONING_FRAMES
+        np.save(work / "reference.npy", np.stack(_frames(order.reference, count)))
+
+
+def _frames(reference: Upload, count: int) -> list[Any]:
+    if not reference.is_clip:
+        return [np.asarray(Image.open(io.BytesIO(reference.data)).convert("RGB"))]
+    with open_video(reference.data) as (container, stream):
+        frames = list(islice(container.decode(stream), count))
+        size = frames[0].width, frames[0].height
+        size = size[::-1] if quarter_turns(frames[0]) % 2 else size
+        return [np.asarray(upright(frame, size)) for frame in frames]
+
+
+def _run(argv: list[str], env: dict[str, str], emit: Emit) -> None:
+    last_lines: deque[str] = deque(maxlen=200)
+    with subprocess.Popen(
+        argv,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        env=env,
+        errors="replace",
+        start_new_session=True,
+    ) as process:
+        try:
+            for line in process.stdout or ():
+                if step := _STEP.match(line):
+                    emit(Progress("Steps", int(step[1]), int(step[2]), in_bytes=False))
+                elif line.strip():
+                    last_lines.append(line.rstrip())
+        except BaseException:
+            process.kill()
+            raise
+    if process.returncode:
+        raise _failure(list(last_lines), process.returncode)
+
+
+def _failure(lines: list[str], code: int) -> KitError:
+    found = diagnose(lines, exit_code=code)
+    evidence = [line[:300] for line in lines[-1:]]
+    if found.memory:
+        return NotEnoughMemoryError(
+            "Diffusers ran out of memory.",
+            evidence=evidence,
+            next_step="pass a smaller --size or fewer --frames, or stop other programs",
+        )
+    return EngineError(
+        "Diffusers failed." if found.kind == "unknown" else found.summary,
+        evidence=evidence,
+        next_step="check the request and the model" if found.kind == "unknown" else found.remedy,
+    )
+
+
+def _made(order: Order, result: Any) -> Made:
+    frames = result["video"]
+    if order.picture:
+        png = io.BytesIO()
+        Image.fromarray(frames[0]).save(png, "PNG")
+        return Made(png.getvalue())
+    sound = (result["sound"], int(result["sound_rate"])) if "sound" in result else ()
+    action = result["action"].tolist() if "action" in result else None
+    return Made(encode_video(frames, order.fps or FPS, *sound), action)
