@@ -114,7 +114,7 @@ def on_a_real_model():
     with closing(Dockerd.shared().start().client()) as docker:
         image = images.build_vllm_image(docker)
     frame = scene((1280, 720))
-    frames = [samples.encoded(ImageChops.offset(frame, 9 * x, 0), quality=85) for x in range(10)]
+    frames = [samples.encoded(ImageChops.offset(frame, 9 * x, 0), quality=85) for x in range(40)]
     flags = [*engines.SMOLVLM_FLAGS, "--no-enable-prefix-caching"]
     with (
         engines.real_vllm(

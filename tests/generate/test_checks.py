@@ -1,0 +1,114 @@
+"""Real MP4s through the gates, and orders through the defaults."""
+
+import io
+from dataclasses import replace
+
+import av
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from jetson_kit.catalog.load import load_catalog
+from jetson_kit.client.generation import buckets
+from jetson_kit.client.generation.checking import check
+from jetson_kit.client.generation.defaults import completed
+from jetson_kit.client.generation.order import Action, Made, Order, Upload
+from jetson_kit.events import ignore
+from jetson_kit.media.encoding import encode_video
+from jetson_kit.media.inspection import failed_gates, inspect
+
+GENERATORS = load_catalog().generators
+SIZE, FRAMES = (128, 80), 189
+NOISE = np.random.default_rng(0).integers(0, 256, (10, 16, 3), np.uint8).repeat(8, 0).repeat(8, 1)
+MOVING = np.stack([np.roll(NOISE, n, axis=1) for n in range(FRAMES)])
+
+
+def with_index_first(clip, folder):
+    """As a server that streams writes it, so that a cut file still opens."""
+    path = folder / "streamable.mp4"
+    options = {"movflags": "faststart"}
+    with av.open(io.BytesIO(clip)) as source, av.open(path, "w", options=options) as copy:
+        stream = copy.add_stream_from_template(source.streams.video[0])
+        for packet in source.demux():
+            if packet.size:
+                packet.stream = stream
+                copy.mux(packet)
+    return path.read_bytes()
+
+
+@pytest.fixture(scope="module")
+def good(tmp_path_factory):
+    return with_index_first(encode_video(MOVING, 24), tmp_path_factory.mktemp("clip"))
+
+
+def failed(clip):
+    return set(failed_gates(inspect(clip), SIZE, FRAMES, 24))
+
+
+def test_a_good_clip_passes_at_the_published_sample_points(good):
+    assert failed(good) == set()
+    assert inspect(good).sampled_frames == (0, 47, 94, 141, 188)
+
+
+@pytest.mark.parametrize(
+    ("frames", "fps", "gates"),
+    [
+        (np.zeros_like(MOVING), 24, {"blank", "frozen"}),
+        (
+            np.ones_like(MOVING) * np.arange(FRAMES, dtype=np.uint8)[:, None, None, None],
+            24,
+            {"blank"},
+        ),
+        (MOVING[:1].repeat(FRAMES, 0), 24, {"frozen"}),
+        (MOVING[:-1], 24, {"frames"}),
+        (MOVING[:93], 24, {"frames", "duration"}),
+        (MOVING, 25, {"rate", "duration"}),
+        (MOVING[:, :64], 24, {"geometry"}),
+    ],
+    ids=["black", "fade", "frozen", "a frame short", "half", "25 a second", "cropped"],
+)
+def test_each_fault_fails_its_own_gate(frames, fps, gates):
+    assert failed(encode_video(frames, fps)) == gates
+
+
+@given(share=st.floats(0, 1, exclude_max=True))
+def test_a_clip_that_is_cut_anywhere_does_not_decode(good, share):
+    assert failed(good[: int(share * (len(good) - 1))]) == {"decode"}
+
+
+def test_a_hole_in_the_middle_does_not_decode(good):
+    middle = len(good) // 2
+    assert failed(good[:middle] + bytes(600) + good[middle + 600 :]) == {"decode"}
+
+
+def test_missing_sound_and_malformed_actions_are_found(good):
+    order = Order("x", size=SIZE, frames=FRAMES, fps=24)
+    assert set(check(replace(order, audio=True), Made(good)).failures) == {"audio"}
+    with_sound = encode_video(MOVING, 24, np.zeros((2, 48_000 * FRAMES // 24)))
+    assert not check(replace(order, audio=True), Made(with_sound)).failures
+    acting = replace(order, action=Action("policy", "av", 4, 2))
+    assert not check(acting, Made(good, [[0.5, 1]] * 4)).failures
+    for rows in (None, [[0.5, 1]] * 3, [[0.5]] * 4, [[0.5, float("nan")]] * 4):
+        assert set(check(acting, Made(good, rows)).failures) == {"action"}
+
+
+def test_each_model_has_its_own_defaults():
+    def usual(name, engine="vllm-omni", **asked):
+        order = completed(Order("x", **asked), GENERATORS[name], name, engine, ignore)
+        return order.size, order.frames, order.guidance, order.shift
+
+    assert usual("edge") == ((832, 480), 121, 5, 3)
+    assert usual("super") == ((1280, 720), 189, 6, 10)
+    assert usual("edge", picture=True)[:2] == ((640, 640), None)
+    assert usual("nano", "nim", picture=True) == ((960, 960), None, None, None)
+    assert usual("super-t2i-4step", picture=True) == ((1024, 1024), None, None, None)
+    assert usual("simulation") == (None, None, None, None)
+    assert usual("edge", reference=Upload(b"", "image/png", (600, 800)))[0] == (480, 832)
+
+
+@given(frames=st.integers(2, 1000), engine=st.sampled_from(["vllm-omni", "nim", "framework"]))
+def test_frames_are_rounded_up_to_what_the_model_makes(frames, engine):
+    order = completed(Order("x", frames=frames), GENERATORS["nano"], "nano", engine, ignore)
+    assert order.frames % 4 == 1 and 0 <= order.frames - frames < 4
+    assert order.size in buckets.BUCKETS

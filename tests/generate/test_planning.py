@@ -1,0 +1,134 @@
+"""What is planned and what is refused, with no Docker and no network."""
+
+import pytest
+
+from tests.engines.parts import with_gpus
+
+
+def flag(plan, name):
+    return plan["command"][plan["command"].index(name) + 1]
+
+
+@pytest.mark.parametrize(
+    ("choices", "engine", "task"),
+    [
+        ("--model cosmos3-edge", "vllm", "reason"),
+        ("--model cosmos3-nano --engine nim", "nim", "reason"),
+        ("--task generate", "vllm-omni", "generate"),
+        ("--model cosmos3-nano --engine vllm-omni", "vllm-omni", "generate"),
+        ("--model cosmos3-nano -- --omni", "vllm-omni", "generate"),
+        ("--model cosmos3-nano --engine framework", "framework", "generate"),
+        ("--model cosmos3-edge --engine diffusers", "diffusers", "generate"),
+        ("--model cosmos3-edge-policy-droid", "vllm-omni", "policy"),
+        ("--model cosmos3-nano-policy-droid --engine framework", "framework", "policy"),
+        ("--model cosmos3-nano-policy-droid --engine nim", "nim", "generate"),
+        ("--model nvidia/Cosmos3-Transfer-Auto", "vllm-omni", "generate"),
+        ("--model nvidia/Cosmos3-Sim-Bimanual --engine framework", "framework", "generate"),
+        ("--model acme/tuned --task generate", "vllm-omni", "generate"),
+    ],
+)
+def test_the_task_follows_from_the_model_and_the_engine(kit, choices, engine, task):
+    plan = kit.on_board("thor-r38").json("plan", *choices.split())
+    assert (plan["engine"], plan["task"]) == (engine, task)
+    assert (plan["max_model_len"] is None) == (task != "reason")
+
+
+@pytest.mark.parametrize(
+    ("command", "code", "words"),
+    [
+        ("setup --model cosmos-reason2-2b --task generate", 3, "has no task generate"),
+        ("setup --model cosmos3-super-t2i --task reason", 3, "has no task reason"),
+        ("setup --model cosmos3-edge --engine nim --task generate", 3, "nim does not serve"),
+        ("setup --model cosmos3-super --engine nim --task generate", 3, "needs a machine with"),
+        ("setup --model nvidia/Cosmos3-Sim-Auto --engine trtllm", 3, "vllm-omni or framework"),
+        ("setup --task generate --engine trtllm", 3, "discrete GPUs"),
+        ("setup --deploy-config cosmos3_omni --image vllm/vllm-omni:cosmos3", 3, "need 0.30"),
+        ("setup --deploy-config cosmos3_omni --image vllm/vllm-omni:v0.28.0", 3, "need 0.30"),
+        ("setup --task policy --engine framework --no-guardrails", 3, "always loads"),
+        ("setup --deploy-config nowhere.yaml", 2, "neither a file"),
+        ("setup --deploy-config cosmos3_omni --engine nim", 2, "are for vllm-omni"),
+        ("serve --deploy-config cosmos3_omni.yaml", 2, "pass --no-guardrails"),
+        ("serve --task policy", 2, "pass --no-guardrails"),
+        ("export systemd --task policy", 2, "pass --no-guardrails"),
+        ('serve --task generate -- --stage-overrides {"guardrails":false}', 2, "--no-guardrails"),
+        ("serve --engine diffusers", 2, "is a library"),
+        ("up --task generate", 3, "is for reasoners"),
+        ("export compose --task generate", 3, "is for reasoners"),
+        ("generate x --model cosmos3-edge --audio --engine diffusers", 3, "has no audio"),
+        ("generate x --model cosmos3-nano --audio --engine nim", 3, "on nim has no audio"),
+        ("generate x --model cosmos3-edge --engine trtllm -i start.mp4", 3, "no video2video"),
+        ("generate x --model cosmos3-super-t2i-4step --picture --steps 9", 3, "four fixed steps"),
+        ("generate x --model cosmos3-super-t2i --engine nim", 3, "has no text2video"),
+        ("generate x --model cosmos3-nano --engine nim --size 640x480", 3, "does not make 640x480"),
+        ("generate x --control edge -i start.mp4 --audio", 3, "cannot be combined"),
+        ("generate x --control depth -i start.mp4", 2, "needs --control-clip"),
+        ("generate x --action inverse_dynamics --domain av -i start.jpg", 2, "a clip for inverse"),
+        ("generate x --action policy --domain mine -i start.jpg", 2, "NAME:COUNT"),
+        ("generate x --size 100x100", 2, "multiples of 16"),
+        ("generate x -o start.mp4", 2, "--force"),
+        ("generate x -i steps.json", 10, "not a video file"),
+        ("generate x --gpus 2", 2, "without --samples"),
+    ],
+)
+def test_the_impossible_is_refused_before_any_download(node, command, code, words):
+    done = node.on_board("thor-r38").run(*command.split())
+    assert (done.returncode, words in done.stderr) == (code, True), done.stderr
+    assert not (node.home / "models").exists()
+
+
+def test_guardrails_are_on_unless_the_user_turns_them_off(node):
+    switches = {
+        "vllm-omni": "--no-guardrails",
+        "framework": "--no-guardrails",
+        "diffusers": "--no-guardrails",
+        "trtllm": "TRTLLM_DISABLE_COSMOS3_GUARDRAILS",
+        "nim": "NIM_ENABLE_VIDEO_GUARDRAILS",
+    }
+    for engine, switch in switches.items():
+        choices = ["plan", "--model", "cosmos3-nano", "--task", "generate", "--engine", engine]
+        for flags in ([], ["--no-guardrails"]):
+            plan = node.json(*choices, *flags)
+            assert plan["guardrails"] == (not flags)
+            assert (switch in [*plan["command"], *plan["env"]]) == bool(flags)
+
+
+def test_a_deploy_config_gets_an_image_that_has_it_and_a_warning(kit):
+    assert kit.on_board("thor-r38").json("plan", "--task", "generate")["image"].endswith(":cosmos3")
+    plan = kit.json("plan", "--", "--omni", "--deploy-config", "cosmos3_omni")
+    assert plan["image"].endswith(":v0.30.0") and not plan["guardrails"]
+    assert flag(plan, "--deploy-config") == "cosmos3_omni.yaml"
+    assert any("serve needs --no-guardrails" in warning for warning in plan["warnings"])
+
+
+def test_a_deploy_config_of_ones_own_is_mounted_and_read(kit):
+    own = kit.on_board("thor-r38").folder / "my config.yaml"
+    own.write_text("\ufeffpipeline: cosmos3_omni_deploy\r\nstages:\r\n  - stage_id: 0\r\n")
+    plan = kit.json("plan", "--deploy-config", own.name)
+    assert plan["guardrails"] and f"{own}:{flag(plan, '--deploy-config')}:ro" in plan["docker_run"]
+    own.write_text("stages:\n  - model_config: {guardrails: no}\n")
+    assert not kit.json("plan", "--deploy-config", own.name)["guardrails"]
+    own.write_text("- a list")
+    assert kit.run("plan", "--deploy-config", own.name).returncode == 10
+
+
+def test_super_takes_as_few_gpus_as_hold_it(kit):
+    choices = ["plan", "--model", "cosmos3-super", "--task", "generate"]
+    assert with_gpus(kit, 1, 143_771).json(*choices)["gpus"] == 1
+    assert with_gpus(kit, 1, 81_559).run(*choices).returncode == 7
+    assert flag(with_gpus(kit, 8, 81_559).json(*choices), "--tensor-parallel-size") == "4"
+    split = kit.json(*choices, "--engine", "trtllm")
+    assert "--nproc-per-node=4" in split["command"]
+    assert flag(split, "--visual_gen_args").endswith("cosmos3-super-4gpu.yaml")
+    assert "--dp-shard-size" not in kit.json(*choices, "--engine", "framework")["command"]
+    nano = kit.json(
+        "plan", "--model", "cosmos3-nano", "--engine", "framework", "--", "--world-size=2"
+    )
+    assert flag(nano, "--dp-shard-size") == "1"
+
+
+def test_edges_policy_gets_its_own_flags_on_the_framework(node):
+    for model in ("edge", "nano"):
+        plan = node.json(
+            "plan", "--model", f"cosmos3-{model}-policy-droid", "--engine", "framework"
+        )
+        assert ("--guidance-interval" in plan["command"]) == (model == "edge")
