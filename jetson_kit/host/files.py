@@ -4,8 +4,9 @@ import json
 import os
 import tempfile
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from jetson_kit.errors import HostError
 from jetson_kit.events import Caution, Emit, ignore
@@ -30,9 +31,8 @@ def write_atomically(path: Path, content: str | bytes, *, mode: int = 0o644) -> 
 
 def write_record(path: Path, record: Any, *, version: int = 1, mode: int = 0o644) -> None:
     """Store a dataclass as JSON, beside the version of its format."""
-    from pydantic import TypeAdapter
-
-    fields = TypeAdapter(type(record)).dump_python(record, mode="json")
+    shape: type = type(record)
+    fields = _adapter(shape).dump_python(record, mode="json")
     write_atomically(path, json.dumps({"version": version, **fields}, indent=2) + "\n", mode=mode)
 
 
@@ -44,8 +44,6 @@ def read_record(
         raw = path.read_bytes()
     except FileNotFoundError:
         return None
-    from pydantic import TypeAdapter
-
     try:
         fields = json.loads(raw)
         if fields.pop("version") > version:
@@ -53,10 +51,19 @@ def read_record(
                 f"{path} was written by a newer jetson-cosmos.",
                 next_step="upgrade jetson-cosmos, or remove that file",
             )
-        return TypeAdapter(shape).validate_python(fields)
+        record: Record = _adapter(cast(type, shape)).validate_python(fields)
+        return record
     except (ValueError, KeyError, TypeError, AttributeError):
         aside = path.with_name(f"{path.name}.damaged")
         with suppress(OSError):
             path.replace(aside)
         emit(Caution(f"{path} was damaged and is set aside as {aside.name}."))
         return None
+
+
+@cache
+def _adapter(shape: type) -> Any:
+    """Making one takes milliseconds, and `serve --detach` reads its record 20 times a second."""
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(shape)

@@ -23,6 +23,8 @@ from jetson_kit.media.video import (
 from jetson_kit.planning.tokens import Size
 
 _MAX_THREADS = 4
+# Deblocking is a fifth of the decoding, and shrinking by this factor averages the blocks away.
+_SMOOTHED_BY_SHRINKING = 4
 # Frames are stored out of order by at most this many places.
 _REORDER_DEPTH = 16
 # Containers round their time stamps, so a frame this much after a time still counts as at it.
@@ -63,6 +65,8 @@ def frames_at(source: Source, times: Sequence[float], size: Size) -> Iterator[Im
     with open_video(source) as (container, stream):
         stream.thread_type = "AUTO"
         stream.thread_count = min(_MAX_THREADS, os.cpu_count() or 1)
+        if max(stream.width, stream.height) >= _SMOOTHED_BY_SHRINKING * max(size):
+            stream.codec_context.options |= {"skip_loop_filter": "all"}
         decoded: Iterator[tuple[int, av.VideoFrame]]
         if untimed:
             decoded = enumerate(container.decode(stream))

@@ -103,7 +103,7 @@ def on_real_vllm():
             request = body(part, engine.model)
             growth = [growth_mib(roots, side, request) for side in (ours, bare)]
             rows += [
-                (f"gateway: {what}", BARE, *in_turns(ours, bare, [request] * 5), "ms"),
+                (f"gateway: {what}", BARE, *in_turns(ours, bare, [request] * 15), "ms"),
                 (f"gateway: {what}, added memory", BARE, *growth, "MiB"),
             ]
     return rows

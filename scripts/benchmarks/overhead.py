@@ -56,7 +56,7 @@ def commands(kit: Kit) -> list[Row]:
     compileall.compile_dir(Path(jetson_kit.__file__).parent, quiet=1)
     names = ("plan", "status", "--help")
     ours = [timed(*kit.command, name) for name in names]
-    empty, *taken = medians(21, timed(sys.executable, "-c", EMPTY_TYPER), *ours)
+    empty, *taken = medians(41, timed(sys.executable, "-c", EMPTY_TYPER), *ours)
     pairs = zip(names, taken, strict=True)
     return [(f"`{name}`", "an empty typer command", ms, empty, "ms") for name, ms in pairs]
 
@@ -155,7 +155,7 @@ def serve(kit: Kit) -> list[Row]:
         finally:
             client.api.remove_container(name, force=True)
 
-    return [("`serve` to ready", "bare `docker run`, same check", *medians(3, ours, bare), "s")]
+    return [("`serve` to ready", "bare `docker run`, same check", *medians(5, ours, bare), "s")]
 
 
 def main() -> None:
