@@ -18,5 +18,12 @@ RUN git init --quiet \
 ENV UV_PYTHON_INSTALL_DIR=/opt/python
 RUN uv sync --locked --no-cache --all-extras --group cu130 --group policy-server
 
+# At this commit Gradio looks for its examples inside the package, and the /info that it needs
+# asks for the version of the project's former name.
+RUN ln -s ../inputs/omni cosmos_framework/inputs \
+    && former=$(echo .venv/lib/python*/site-packages)/cosmos3-1.2.2.dist-info \
+    && mkdir "$former" \
+    && printf 'Metadata-Version: 2.1\nName: cosmos3\nVersion: 1.2.2\n' >"$former/METADATA"
+
 ENV PATH=/opt/cosmos-framework/.venv/bin:$PATH \
     TRITON_PTXAS_PATH=/usr/local/cuda/bin/ptxas

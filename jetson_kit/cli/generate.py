@@ -34,7 +34,7 @@ def generate(
     out: Annotated[
         Path | None, typer.Option("--out", "-o", metavar="FILE", help="For a batch, a folder.")
     ] = None,
-    force: Annotated[bool, typer.Option("--force", help="Replace that file.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="Replace what is there.")] = False,
     url: Annotated[str | None, typer.Option(help="A server other than the one here.")] = None,
     engine: Annotated[
         str | None, typer.Option(metavar="NAME", help="diffusers needs no server.")
@@ -87,7 +87,7 @@ def generate(
         choices = Choices(
             profile, model, "framework", image, engine_flags=own, no_guardrails=no_guardrails
         )
-        _batch(samples, choices, out, as_json)
+        _batch(samples, choices, out, force, as_json)
         return
     from jetson_kit.flows.generate import output, session
 
@@ -122,12 +122,12 @@ def _show(generated: "Generated", as_json: bool) -> None:
         say(f"{saved.actions_file}: {order.action.chunk} actions of {order.action.width} numbers")
 
 
-def _batch(samples: Path, choices: Choices, out: Path | None, as_json: bool) -> None:
+def _batch(samples: Path, choices: Choices, out: Path | None, force: bool, as_json: bool) -> None:
     from jetson_kit.flows.generate.batch import run_batch
 
     folder = Path(os.path.expanduser(out or f"{samples.stem}-outputs")).absolute()
     with reporting() as emit:
-        results = run_batch(Home.current(), samples, choices, folder, emit)
+        results = run_batch(Home.current(), samples, choices, folder, emit, again=force)
     if as_json:
         listed = [{**asdict(each), "files": list(map(str, each.files))} for each in results]
         say_json({"folder": str(folder), "samples": listed})

@@ -3,6 +3,7 @@ from jetson_kit.cli.output import JsonFlag, say, say_json
 from jetson_kit.cli.status import status_document
 from jetson_kit.flows import webui
 from jetson_kit.flows.serve.stopping import stop_server
+from jetson_kit.host.daemon import Daemon
 from jetson_kit.host.home import Home
 from jetson_kit.host.server_record import current_server
 
@@ -13,7 +14,8 @@ app = command_app()
 def stop(as_json: JsonFlag = False) -> None:
     """Stop the server and the WebUI, and remove what they started."""
     home = Home.current()
-    ended = {"WebUI": webui.stop(home), "server": stop_server(home)}
+    what = "batch" if Daemon(home, "batch").pid() else "server"
+    ended = {"WebUI": webui.stop(home), what: stop_server(home)}
     if as_json:
         say_json(status_document(home, current_server(home)))
     else:

@@ -44,8 +44,9 @@ def _read(path: Path) -> DeployConfig:
         if path.stat().st_size > MIB:
             raise ValueError("it is larger than 1 MiB")
         content: Any = yaml.safe_load(path.read_bytes())
-        models = [stage.get("model_config") or {} for stage in content.get("stages") or []]
-        guarded = all(model.get("guardrails", True) for model in models)
+        if not isinstance(content.get("stages", []), list):
+            raise TypeError
+        guarded = _keeps_guardrails(content, set())
     except (yaml.YAMLError, ValueError, AttributeError, TypeError, RecursionError) as error:
         unshaped = isinstance(error, AttributeError | TypeError)
         raise InputError(
@@ -56,3 +57,14 @@ def _read(path: Path) -> DeployConfig:
     task: Task = "policy" if content.get("pipeline") == "cosmos3_policy" else "generate"
     # What a base config sets cannot be seen from here.
     return DeployConfig(path.name, task, guarded and "base_config" not in content, path)
+
+
+def _keeps_guardrails(part: Any, seen: set[int]) -> bool:
+    """Upstream merges the setting from several places, so a false one counts anywhere."""
+    if not isinstance(part, dict | list) or id(part) in seen:
+        return True
+    seen.add(id(part))
+    if isinstance(part, dict) and not part.get("guardrails", True):
+        return False
+    inner = part.values() if isinstance(part, dict) else part
+    return all(_keeps_guardrails(each, seen) for each in inner)

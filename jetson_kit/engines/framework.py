@@ -66,11 +66,17 @@ def launch(plan: Plan, place: Place) -> Launch:
 def batch(plan: Plan, place: Place, samples: str) -> Launch:
     """The command that works through a file of samples, and ends."""
     gpus = plan.job.gpus
+    # Or one sample that the guardrails block would end the batch, on every run.
+    own: dict[str, object] = {
+        "input-files": samples,
+        "keep-going": True,
+        "skip-invalid-samples": True,
+    }
     runner = generating.torchrun(gpus) if gpus > 1 else program_of(plan, "python")
     return replace(
         launch(plan, place),
         program=(*runner, "-m", "cosmos_framework.scripts.inference"),
-        flags=flags.without(_setup_flags(plan, place, {"input-files": samples}), "world-size"),
+        flags=flags.without(_setup_flags(plan, place, own), "world-size"),
         listens=False,
         inner_port=None,
         host_files={},

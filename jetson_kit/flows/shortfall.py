@@ -53,9 +53,11 @@ def _what_would_fit(home: Home, job: Job, memory: Memory) -> Iterator[str]:
     for name, model in catalog_of(home).models.items():
         smaller = model.weights_bytes < job.checkpoint.weights_bytes and name != job.checkpoint.name
         other = _other_job(home, job, name) if smaller else None
-        if other and _fits(other, memory):
+        # A policy is no substitute for a generator, nor the other way round.
+        generator = other and other.checkpoint.generator
+        if other and (not generator or generator.task == job.task) and _fits(other, memory):
             engine = f" --engine {other.engine}" if other.engine != job.engine else ""
-            yield f"--model {name}{engine} ({model.summary})"
+            yield f"--model {name}{engine}" + ("" if generator else f" ({model.summary})")
 
 
 def _other_job(home: Home, job: Job, model: str) -> Job | None:

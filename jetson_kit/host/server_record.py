@@ -41,5 +41,6 @@ def current_server(home: Home) -> ServerRecord:
     if pid is None:
         if record.state == "failed":
             return replace(record, pid=None, url=None)
-        return ServerRecord(last_failure=record.last_failure)
+        detail = "a batch or a benchmark has the GPUs" if Daemon(home, "batch").pid() else ""
+        return ServerRecord(detail=detail, last_failure=record.last_failure)
     return record if record.pid == pid else ServerRecord("starting", pid=pid)

@@ -8,7 +8,7 @@ _FLAGS = {
     "image2video": [*_SMALL, "--input", "start.jpg"],
     "video2video": [*_SMALL, "--input", "start.mp4"],
     "audio": [*_SMALL, "--audio"],
-    "transfer": ["--control", "depth", "--control-clip", "start.mp4", "--frames", "25"],
+    "transfer": ["--control", "depth", "--control-clip", "start.mp4"],
     "policy": ["--action", "policy", *_CAR, "-i", "start.jpg"],
     "inverse_dynamics": ["--action", "inverse_dynamics", *_CAR, "-i", "start.mp4"],
     "forward_dynamics": [

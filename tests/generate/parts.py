@@ -98,6 +98,6 @@ def write_inputs(folder):
     """A picture, a clip and 4 actions of a car."""
     picture = Image.radial_gradient("L").resize((96, 64)).convert("RGB")
     picture.save(folder / "start.jpg")
-    frames = np.stack([np.roll(np.asarray(picture), 4 * n, axis=1) for n in range(9)])
+    frames = np.stack([np.roll(np.asarray(picture), 4 * n, axis=1) for n in range(25)])
     (folder / "start.mp4").write_bytes(encode_video(frames, 24))
     (folder / "steps.json").write_text(json.dumps([[0.1] * 9] * 4))

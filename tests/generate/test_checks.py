@@ -8,12 +8,14 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 from jetson_kit.catalog.load import load_catalog
 from jetson_kit.client.generation import buckets
 from jetson_kit.client.generation.checking import check
 from jetson_kit.client.generation.defaults import completed
-from jetson_kit.client.generation.order import Action, Made, Order, Upload
+from jetson_kit.client.generation.omni import video_form
+from jetson_kit.client.generation.order import Action, Control, Made, Order, Upload
 from jetson_kit.events import ignore
 from jetson_kit.media.encoding import encode_video
 from jetson_kit.media.inspection import failed_gates, inspect
@@ -87,9 +89,10 @@ def test_missing_sound_and_malformed_actions_are_found(good):
     assert set(check(replace(order, audio=True), Made(good)).failures) == {"audio"}
     with_sound = encode_video(MOVING, 24, np.zeros((2, 48_000 * FRAMES // 24)))
     assert not check(replace(order, audio=True), Made(with_sound)).failures
+    assert set(check(Order("x"), Made(encode_video(MOVING[:1], 24))).failures) == {"frames"}
     acting = replace(order, action=Action("policy", "av", 4, 2))
     assert not check(acting, Made(good, [[0.5, 1]] * 4)).failures
-    for rows in (None, [[0.5, 1]] * 3, [[0.5]] * 4, [[0.5, float("nan")]] * 4):
+    for rows in (None, [[0.5, 1]] * 3, [[0.5]] * 4, [[0.5, float("nan")]] * 4, [[10**400, 1]] * 4):
         assert set(check(acting, Made(good, rows)).failures) == {"action"}
 
 
@@ -103,8 +106,29 @@ def test_each_model_has_its_own_defaults():
     assert usual("edge", picture=True)[:2] == ((640, 640), None)
     assert usual("nano", "nim", picture=True) == ((960, 960), None, None, None)
     assert usual("super-t2i-4step", picture=True) == ((1024, 1024), None, None, None)
-    assert usual("simulation") == (None, None, None, None)
-    assert usual("edge", reference=Upload(b"", "image/png", (600, 800)))[0] == (480, 832)
+    assert usual("simulation", "framework") == (None, None, None, None)
+    assert usual("edge", "diffusers", reference=Upload(b"", "image/png", (6, 8)))[0] == (480, 832)
+
+
+def test_vllm_omni_is_told_what_it_would_get_wrong():
+    def form(name, **asked):
+        return video_form(
+            completed(Order("x", **asked), GENERATORS[name], name, "vllm-omni", ignore)
+        )
+
+    assert form("simulation")["num_frames"] == (None, "189")
+    depth = Control("depth", Upload(b"", "video/mp4", frames=121))
+    sent = form("nano", control=depth, size=(832, 480))
+    assert (sent["num_frames"][1], sent["guidance_scale"][1]) == ("121", "3.0")
+    assert sent["extra_params"][1] == '{"resolution": "480"}'
+
+    square, png = Image.new("RGB", (400, 400), "red"), io.BytesIO()
+    square.paste("blue", (0, 60, 400, 340))
+    square.save(png, "PNG")
+    sent = form("edge", reference=Upload(png.getvalue(), "image/png", square.size))
+    assert Image.open(io.BytesIO(sent["input_reference"][1])).getcolors() == [
+        (832 * 480, (0, 0, 255))
+    ]
 
 
 @given(frames=st.integers(2, 1000), engine=st.sampled_from(["vllm-omni", "nim", "framework"]))

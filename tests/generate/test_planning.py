@@ -59,7 +59,7 @@ def test_the_task_follows_from_the_model_and_the_engine(kit, choices, engine, ta
         ("generate x --model cosmos3-edge --engine trtllm -i start.mp4", 3, "no video2video"),
         ("generate x --model cosmos3-super-t2i-4step --picture --steps 9", 3, "four fixed steps"),
         ("generate x --model cosmos3-super-t2i --engine nim", 3, "has no text2video"),
-        ("generate x --model cosmos3-nano --engine nim --size 640x480", 3, "does not make 640x480"),
+        ("generate x --model cosmos3-nano --engine nim --size 640x480", 3, "640x480 is not a size"),
         ("generate x --control edge -i start.mp4 --audio", 3, "cannot be combined"),
         ("generate x --control depth -i start.mp4", 2, "needs --control-clip"),
         ("generate x --action inverse_dynamics --domain av -i start.jpg", 2, "a clip for inverse"),
@@ -74,6 +74,16 @@ def test_the_impossible_is_refused_before_any_download(node, command, code, word
     done = node.on_board("thor-r38").run(*command.split())
     assert (done.returncode, words in done.stderr) == (code, True), done.stderr
     assert not (node.home / "models").exists()
+
+
+@pytest.mark.parametrize(
+    ("sample", "code"),
+    [('"enable_sound": true', 3), ('"vision_path": "no\\u0000.jpg"', 2), ('"name": "../up"', 2)],
+)
+def test_a_batch_is_checked_before_any_download(node, sample, code):
+    (node.folder / "one.json").write_text(f'{{"prompt": "x", {sample}}}')
+    done = node.run("generate", "--samples=one.json", "--model=cosmos3-edge")
+    assert done.returncode == code, done.stderr
 
 
 def test_guardrails_are_on_unless_the_user_turns_them_off(node):
@@ -105,8 +115,9 @@ def test_a_deploy_config_of_ones_own_is_mounted_and_read(kit):
     own.write_text("\ufeffpipeline: cosmos3_omni_deploy\r\nstages:\r\n  - stage_id: 0\r\n")
     plan = kit.json("plan", "--deploy-config", own.name)
     assert plan["guardrails"] and f"{own}:{flag(plan, '--deploy-config')}:ro" in plan["docker_run"]
-    own.write_text("stages:\n  - model_config: {guardrails: no}\n")
-    assert not kit.json("plan", "--deploy-config", own.name)["guardrails"]
+    for stage in ("model_config: {guardrails: no}", "engine_args: {model_config: {guardrails: 0}}"):
+        own.write_text(f"stages:\n  - {stage}\n")
+        assert not kit.json("plan", "--deploy-config", own.name)["guardrails"]
     own.write_text("- a list")
     assert kit.run("plan", "--deploy-config", own.name).returncode == 10
 

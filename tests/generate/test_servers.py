@@ -4,7 +4,6 @@ import json
 import signal
 import subprocess
 
-import httpx
 import psutil
 import pytest
 from PIL import Image
@@ -16,6 +15,7 @@ from tests.generate.orders import ORDERS
 from tests.serve.server import Server
 from tests.testbed import free_port, wait_until
 from tests.testbed.bridged import bridged_docker
+from tests.testbed.support import answers
 
 pytestmark = pytest.mark.stack
 
@@ -141,7 +141,7 @@ def test_the_frameworks_batch_runs_on_several_gpus_and_resumes(node, docker_host
         samples = [
             {"name": "first", "prompt": "A bar.", "vision_path": "start.jpg"},
             {"name": "second", "prompt": second_prompt},
-            {"name": "third", "prompt": "A bar.", "model_mode": "text2image"},
+            {"name": "third", "prompt": "A bar.", "model_mode": "text2image", "num_outputs": 2},
         ]
         (node.folder / "all.jsonl").write_text("".join(json.dumps(s) + "\r\n" for s in samples))
         flags = ["--gpus=4", "--parallelism-preset=throughput", "--image", generators_image]
@@ -152,10 +152,13 @@ def test_the_frameworks_batch_runs_on_several_gpus_and_resumes(node, docker_host
     assert batch("crash").returncode == 8
     written = first.stat().st_mtime_ns
     assert "4 ranks, throughput" in node.run("logs").stdout
+    assert "second: Guardrail blocked" in batch("forbidden").stdout
+    assert (node.folder / "made/third/1/vision.jpg").exists()
     assert "second: it is blank" in batch("blank").stdout
     done = batch("A bar.")
     assert (done.returncode, "2 of 3 samples" in done.stderr) == (0, True), done.stderr
     assert first.stat().st_mtime_ns == written
+    assert "second: it is blank" in batch("Now it is blank").stdout
 
 
 @pytest.fixture(scope="module")
@@ -199,7 +202,7 @@ def test_the_framework_on_real_ray_serve_with_its_page(node, bridged):
         server = Server(node.use_docker(host), "--engine=framework", "--model=nano")
         server.start("--image", image, "--", "--gradio-port", page)
         make(node, "text2image", "image2video", "transfer", "forward_dynamics", "policy")
-        assert httpx.get(f"http://127.0.0.1:{page}", trust_env=False).json() == [""]
+        wait_until(lambda: answers(f"http://127.0.0.1:{page}"), 60, "the page")
         (container,) = client.containers.list()
         bindings = container.attrs["HostConfig"]["PortBindings"].values()
         assert [binding["HostIp"] for (binding,) in bindings] == ["127.0.0.1"] * 2

@@ -30,6 +30,7 @@ class Sample(BaseModel, extra="forbid"):
     num_steps: int | None = None
     guidance: float | None = None
     shift: float | None = None
+    num_outputs: int = 1
     seed: int | None = None
     enable_sound: bool = False
     domain_name: str | None = None

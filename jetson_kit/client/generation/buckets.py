@@ -1,4 +1,4 @@
-"""The NIM and the framework take a size only from Cosmos 3's table, by tier and shape."""
+"""The NIM, the framework and a transfer take a size only from Cosmos 3's table."""
 
 from jetson_kit.client.generation.order import Size
 from jetson_kit.errors import UnsupportedError
@@ -15,7 +15,8 @@ BUCKETS: dict[Size, tuple[str, int, int]] = {
     for (across, down), (width, height) in sizes.items()
     for size, shape in (((width, height), (across, down)), ((height, width), (down, across)))
 }
-_TIERS = {"nim": ("256", "480", "720"), "framework": tuple(_LANDSCAPE)}
+_UP_TO_720 = ("256", "480", "720")
+_TIERS = {"nim": _UP_TO_720, "a transfer": _UP_TO_720, "framework": tuple(_LANDSCAPE)}
 
 
 def nearest(engine: str, size: Size) -> Size:
@@ -29,7 +30,7 @@ def refuse_size(engine: str, size: Size) -> None:
     if (offered := _sizes(engine)) and size not in offered:
         listed = ", ".join(f"{width}x{height}" for width, height in offered if width >= height)
         raise UnsupportedError(
-            f"{engine} does not make {size[0]}x{size[1]}.",
+            f"{size[0]}x{size[1]} is not a size that {engine} makes.",
             evidence=[f"It makes {listed}, and the same upright."],
             next_step="pass --size {}x{}".format(*nearest(engine, size)),
         )

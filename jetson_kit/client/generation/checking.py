@@ -1,6 +1,6 @@
 """Whether what came back is what was ordered."""
 
-import math
+import sys
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -25,6 +25,8 @@ def check(order: Order, made: Made) -> Checked:
         failures = failed_gates(
             media, *((order.size, frames, order.fps) if exact else (None, None, None))
         )
+        if not order.picture and media.frames == 1:
+            failures.setdefault("frames", "it has only one frame")
         if order.audio and not media.has_audio and not media.damage:
             failures["audio"] = "it has no sound track"
     elif not (action and action.state):
@@ -45,4 +47,4 @@ def is_table(rows: Any, width: int) -> bool:
 
 
 def _is_finite(value: Any) -> bool:
-    return type(value) in (int, float) and abs(value) < math.inf
+    return type(value) in (int, float) and abs(value) <= sys.float_info.max

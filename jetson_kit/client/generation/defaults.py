@@ -1,10 +1,13 @@
 """An order, completed with the model's own defaults and checked against what it can do."""
 
+import io
 from dataclasses import replace
+
+from PIL import Image, ImageOps
 
 from jetson_kit.catalog.schema import Generator
 from jetson_kit.client.generation import buckets
-from jetson_kit.client.generation.order import Order, given
+from jetson_kit.client.generation.order import Order, Size, Upload, given
 from jetson_kit.errors import UnsupportedError, UsageError
 from jetson_kit.events import Caution, Emit, Note
 from jetson_kit.planning.generators import refuse_lacking
@@ -23,6 +26,8 @@ def completed(order: Order, generator: Generator, model: str, engine: str, emit:
         return _for_actions(order, generator, engine)
     if generator.known and not order.control:
         order = _with_defaults(order, generator, engine)
+    if engine == "vllm-omni":
+        order = _for_omni(order, generator)
     if order.size:
         buckets.refuse_size(engine, order.size)
     if order.frames and (spare := -(order.frames - 1) % _FRAMES_A_LATENT):
@@ -43,6 +48,26 @@ def _with_defaults(order: Order, generator: Generator, engine: str) -> Order:
     if generator.fixed_sampler or engine not in _TOLD_THE_SAMPLER:
         return order
     return _filled(order, steps=usual.steps, guidance=usual.guidance, shift=usual.shift)
+
+
+def _for_omni(order: Order, generator: Generator) -> Order:
+    """Untold, it makes one frame, and transfers with no guidance. It stretches a picture."""
+    if control := order.control:
+        if order.size:
+            buckets.refuse_size("a transfer", order.size)
+        source = control.clip or order.reference
+        guidance = 1.0 if control.kind == "wsm" else 3.0
+        return _filled(order, frames=source and source.frames, guidance=guidance)
+    if order.size and order.reference and not order.reference.is_clip:
+        order = replace(order, reference=_cropped(order.reference, order.size))
+    return order if order.picture else _filled(order, frames=generator.video.frames)
+
+
+def _cropped(picture: Upload, size: Size) -> Upload:
+    png = io.BytesIO()
+    with Image.open(io.BytesIO(picture.data)) as image:
+        ImageOps.fit(image.convert("RGB"), size, Image.Resampling.LANCZOS).save(png, "PNG")
+    return Upload(png.getvalue(), "image/png", size)
 
 
 def _for_actions(order: Order, generator: Generator, engine: str) -> Order:
@@ -69,7 +94,7 @@ def _filled(order: Order, **usual: object) -> Order:
 
 
 def _is_upright(order: Order) -> bool:
-    """An engine crops the reference to the output's shape."""
+    """The reference is cropped to the output's shape."""
     assert order.reference is not None
     return order.reference.size[1] > order.reference.size[0]
 

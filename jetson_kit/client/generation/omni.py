@@ -8,6 +8,7 @@ from typing import Any
 from urllib.parse import quote
 
 from jetson_kit.client.connection import Connection
+from jetson_kit.client.generation.buckets import BUCKETS
 from jetson_kit.client.generation.order import Made, Order, given
 from jetson_kit.errors import KitError, ServerError
 from jetson_kit.events import Emit, Progress
@@ -68,6 +69,9 @@ def _extras(order: Order) -> dict[str, Any]:
     extras: dict[str, Any] = {"guardrails": False} if order.skip_guardrails else {}
     if order.control and not order.control.clip:
         extras[order.control.kind] = True
+    if order.control and order.size:
+        # Its shape follows the control.
+        extras["resolution"] = BUCKETS[order.size][0]
     if action := order.action:
         extras |= given(
             action_mode=action.mode,

@@ -16,6 +16,7 @@ class Upload:
     data: bytes = field(repr=False)
     media_type: str
     size: Size = (0, 0)
+    frames: int = 1
 
     @property
     def is_clip(self) -> bool:

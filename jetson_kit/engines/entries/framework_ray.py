@@ -7,11 +7,29 @@ import argparse
 import os
 import subprocess
 import sys
+import threading
+import time
+from contextlib import closing, suppress
 from functools import partial
+from http.client import HTTPConnection, HTTPException
 from importlib import import_module
 from typing import Any
 
 _PACKAGE = "cosmos_framework.inference.ray"
+
+
+def run_page(argv: list[str], port: int) -> None:
+    """It asks the server for its models once, and ends if there is no answer."""
+    while not is_serving(port):
+        time.sleep(1)
+    print(f"Gradio ended with the code {subprocess.call(argv)}. The API goes on.", flush=True)
+
+
+def is_serving(port: int) -> bool:
+    with suppress(OSError, HTTPException), closing(HTTPConnection("127.0.0.1", port)) as server:
+        server.request("GET", "/models")
+        return server.getresponse().status == 200
+    return False
 
 
 def main() -> None:
@@ -34,7 +52,8 @@ def main() -> None:
         page = ["--host", ours.host, "--port", ours.gradio_port]
         server = ["--server-host", "127.0.0.1", "--server-port", ours.port]
         outputs = ["--server-output-dir", ours.output_dir]
-        subprocess.Popen([sys.executable, "-m", f"{_PACKAGE}.gradio", *page, *server, *outputs])
+        argv = [sys.executable, "-m", f"{_PACKAGE}.gradio", *page, *server, *outputs]
+        threading.Thread(target=run_page, args=(argv, int(ours.port)), daemon=True).start()
     import_module(f"{_PACKAGE}.serve").main()
 
 

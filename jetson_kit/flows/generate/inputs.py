@@ -68,7 +68,8 @@ def read_upload(path: Path) -> Upload:
             f"{path} is larger than {_CLIP_BYTES // MIB} MiB.",
             next_step="cut it, as the model reads seconds at most: ffmpeg -i FILE -t 10 clip.mp4",
         )
-    return Upload(data, "video/mp4", probe_clip(path).size)
+    clip = probe_clip(path)
+    return Upload(data, "video/mp4", clip.size, clip.frames)
 
 
 def read_control(kind: str | None, clip: Path | None) -> Control | None:

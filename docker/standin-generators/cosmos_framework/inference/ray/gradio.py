@@ -8,11 +8,12 @@ parser = argparse.ArgumentParser(allow_abbrev=False)
 for name in ("host", "port", "server-host", "server-port", "server-output-dir"):
     parser.add_argument(f"--{name}", required=True)
 flags = parser.parse_args()
+# Like upstream's, it asks once.
+models = urlopen(f"http://{flags.server_host}:{flags.server_port}/models").read()
 
 
 class Page(BaseHTTPRequestHandler):
     def do_GET(self):
-        models = urlopen(f"http://{flags.server_host}:{flags.server_port}/models").read()
         self.send_response(200)
         self.end_headers()
         self.wfile.write(models)
