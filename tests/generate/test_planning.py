@@ -1,8 +1,15 @@
 """What is planned and what is refused, with no Docker and no network."""
 
+from dataclasses import replace
+
 import pytest
 
+from jetson_kit.catalog.load import load_catalog
+from jetson_kit.host.home import Home
+from jetson_kit.store.layout import folder_for
+from jetson_kit.store.manifest import FileEntry, Manifest, write_manifest
 from tests.engines.parts import with_gpus
+from tests.generate.parts import fake_generator
 
 
 def flag(plan, name):
@@ -67,6 +74,7 @@ def test_the_task_follows_from_the_model_and_the_engine(kit, choices, engine, ta
         ("generate x --size 100x100", 2, "multiples of 16"),
         ("generate x -o start.mp4", 2, "--force"),
         ("generate x -i steps.json", 10, "not a video file"),
+        ("generate x", 9, "serve --task generate"),
         ("generate x --gpus 2", 2, "without --samples"),
     ],
 )
@@ -143,3 +151,22 @@ def test_edges_policy_gets_its_own_flags_on_the_framework(node):
             "plan", "--model", f"cosmos3-{model}-policy-droid", "--engine", "framework"
         )
         assert ("--guidance-interval" in plan["command"]) == (model == "edge")
+
+
+def test_a_generator_needs_the_whole_download_which_a_reasoner_can_use_too(node):
+    def store(source):
+        folder = fake_generator(folder_for(Home.under(node.home), source))
+        entry = FileEntry("config.json", (folder / "config.json").stat().st_size)
+        write_manifest(folder, Manifest(source, "1", (entry,)))
+        return str(folder)
+
+    def mounted(task):
+        return " ".join(node.json("plan", "--model=cosmos3-nano", "--task", task)["docker_run"])
+
+    in_part = load_catalog().models["cosmos3-nano"].published
+    whole = store(replace(in_part, files=()))
+    assert whole in mounted("reason")
+    part = store(in_part)
+    assert (whole in mounted("generate"), part in mounted("generate")) == (True, False)
+    node.json("models", "remove", "cosmos3-nano")
+    assert not list(node.home.glob("models/Cosmos3*"))

@@ -27,7 +27,7 @@ from openpi_client.websocket_client_policy import WebsocketClientPolicy
 
 policy = WebsocketClientPolicy(sys.argv[1], sys.argv[2] or None, api_key=sys.argv[3])
 observation = {
-    "prompt": "Pick up the cup.",
+    "prompt": sys.argv[4],
     "observation/image": np.zeros((540, 640, 3), np.uint8),
     "observation/joint_position": np.arange(7, dtype=np.float32),
     "observation/gripper_position": np.float32(0.5),
@@ -50,10 +50,10 @@ def make(kit, *modes):
             assert (len(rows), len(rows[0]), rows[-1][-1]) == (4, 9, 1)
 
 
-def robot(port, key, path=None):
+def robot(port, key, path=None, prompt="Pick up the cup."):
     python, site = parts.stand_in_python()
     address = [f"ws://127.0.0.1:{port}{path}", ""] if path else ["127.0.0.1", str(port)]
-    argv = [python, "-c", ROBOT, *address, key]
+    argv = [python, "-c", ROBOT, *address, key, prompt]
     return subprocess.run(argv, env={"PYTHONPATH": str(site)}, capture_output=True, text=True)
 
 
@@ -99,21 +99,20 @@ def test_trtllm_is_not_taken_for_hung_while_it_generates(node, docker_host, gene
 
 
 @pytest.mark.parametrize("engine", ["vllm-omni", "framework"])
-def test_the_real_openpi_client_needs_the_gateways_key(
-    node, docker_host, docker_client, generators_image, engine
-):
+def test_the_real_openpi_client_needs_the_gateways_key(node, docker_host, generators_image, engine):
     node.use_docker(docker_host).env["JETSON_COSMOS_API_KEY"] = "the-robots-key"
     choices = ["--task=policy", "--model=nano", "--engine", engine, "--image", generators_image]
     server = Server(node, *choices, *["--no-guardrails"] * (engine == "vllm-omni"))
-    server.start()
+    server.start("--hang-timeout=4")
     assert "HTTP 401" in robot(server.port, "another-key").stderr
     space = "joint_position" if engine == "vllm-omni" else None
     answer = f"{space} (32, 8) [0.0, 1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 0.5]\n"
     assert robot(server.port, "the-robots-key").stdout == answer
 
-    (container,) = node.containers(docker_client)
-    container.kill()
-    server.wait_for("the restart", state="ready", restarts=1)
+    assert "1012" in robot(server.port, "the-robots-key", prompt="endless").stderr
+    assert (
+        server.wait_for("the restart", state="ready", restarts=1)["last_failure"]["kind"] == "hang"
+    )
     assert robot(server.port, "the-robots-key", "/v1/realtime/robot/openpi").stdout == answer
     stop(node)
 

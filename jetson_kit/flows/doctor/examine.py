@@ -141,7 +141,8 @@ def _memory(plan: Plan | None) -> Finding:
     memory = plan.memory if plan else read_memory()
     summary = f"{format_size(memory.available)} of {format_size(memory.total)} is available"
     if plan and plan.job.checkpoint.sized:
-        summary += f": enough for {plan.job.checkpoint.name}, {plan.sizes.max_model_len} tokens"
+        summary += f": enough for {plan.job.checkpoint.name}"
+        summary += f", {plan.sizes.max_model_len} tokens" if plan.job.task == "reason" else ""
     users = memory_users.largest(memory_users.resident_by_program()) if is_own_machine() else []
     listed = ", ".join(f"{name} {format_size(size)}" for name, size in users)
     return Finding("memory", "ok", f"{summary}.", (f"Largest users: {listed}",) if users else ())

@@ -10,6 +10,7 @@ from pathlib import Path
 from jetson_kit.catalog.load import lookup
 from jetson_kit.catalog.schema import Catalog, Generator
 from jetson_kit.client.connection import Connection
+from jetson_kit.client.errors import ServerUnavailableError
 from jetson_kit.client.generation import server
 from jetson_kit.client.generation.defaults import completed
 from jetson_kit.client.generation.order import Made, Order
@@ -63,7 +64,12 @@ def _by_server(
     # What the flags alone rule out needs no server to be refused.
     if choices.model and (named := generator_for(catalog, choices.model)):
         completed(order, named, choices.model, choices.engine or "vllm-omni", ignore)
-    found = server.identify(connection)
+    try:
+        found = server.identify(connection)
+    except ServerUnavailableError as error:
+        if error.retry_after is None and not error.evidence:
+            error.next_step = "jetson-cosmos serve --task generate, or pass --engine diffusers"
+        raise
     engine, model = choices.engine or found.api, found.model or choices.model or "the model"
     generator = _generator(catalog, found, choices, emit)
     order = replace(order, skip_guardrails=choices.no_guardrails and found.guardrails is not False)
