@@ -65,7 +65,10 @@ def itemised(plan: Plan) -> dict[str, int]:
     job = plan.job
     estimate, engine = job.estimate(plan.sizes), budget.budget_of(plan)
     runtime = estimate.runtime + plan.correction.extra_bytes
-    shared = plan.memory.shared
+    shared, is_reasoner = plan.memory.shared, job.task == "reason"
+    if not is_reasoner:
+        # The margin, which a reasoner fills with KV cache.
+        runtime = engine - estimate.weights
     return {
         "weights": estimate.weights,
         "runtime": runtime,
@@ -74,7 +77,7 @@ def itemised(plan: Plan) -> dict[str, int]:
         "engine": engine,
         "processes": estimate.processes if shared else 0,
         "gateway": budget.GATEWAY_BYTES if shared else 0,
-        "webui": budget.WEBUI_BYTES if shared else 0,
+        "webui": budget.WEBUI_BYTES if shared and is_reasoner else 0,
         "system": job.target.profile.system_reserve_mib * MIB,
         "reserve": job.choices.reserve,
         "available": plan.memory.available,

@@ -10,6 +10,7 @@ from jetson_kit.store.layout import folder_for
 from jetson_kit.store.manifest import FileEntry, Manifest, write_manifest
 from tests.engines.parts import with_gpus
 from tests.generate.parts import fake_generator
+from tests.testbed import free_port
 
 
 def flag(plan, name):
@@ -59,7 +60,7 @@ def test_the_task_follows_from_the_model_and_the_engine(kit, choices, engine, ta
         ("export systemd --task policy", 2, "pass --no-guardrails"),
         ('serve --task generate -- --stage-overrides {"guardrails":false}', 2, "--no-guardrails"),
         ("serve --engine diffusers", 2, "is a library"),
-        ("up --task generate", 3, "is for reasoners"),
+        ("up --task generate --webui-port PORT", 3, "is for reasoners"),
         ("export compose --task generate", 3, "is for reasoners"),
         ("generate x --model cosmos3-edge --audio --engine diffusers", 3, "has no audio"),
         ("generate x --model cosmos3-nano --audio --engine nim", 3, "on nim has no audio"),
@@ -79,7 +80,8 @@ def test_the_task_follows_from_the_model_and_the_engine(kit, choices, engine, ta
     ],
 )
 def test_the_impossible_is_refused_before_any_download(node, command, code, words):
-    done = node.on_board("thor-r38").run(*command.split())
+    node.on_board("thor-r38").env["JETSON_COSMOS_PORT"] = str(free_port())
+    done = node.run(*command.replace("PORT", str(free_port())).split())
     assert (done.returncode, words in done.stderr) == (code, True), done.stderr
     assert not (node.home / "models").exists()
 
