@@ -39,8 +39,9 @@ def as_input(media: Media) -> Input:
         return bytes(media)
     if isinstance(media, str | os.PathLike):
         return _file(os.fspath(media))
+    held: Any = media
     try:
-        return _in_memory(media if isinstance(media, Image.Image) else Image.fromarray(media))
+        return _in_memory(held if isinstance(held, Image.Image) else Image.fromarray(held))
     except (AttributeError, OSError, TypeError, ValueError) as error:
         raise InputError(
             f"This {type(media).__name__} cannot be used as a picture: {error}.",

@@ -53,7 +53,7 @@ def _packed(array: Any) -> dict[bytes, Any]:
     return {b"__ndarray__": True, **fields}
 
 
-def _unpacked(message: aiohttp.WSMessage) -> Any:
+def _unpacked(message: Any) -> Any:
     if message.type == aiohttp.WSMsgType.TEXT:
         # The framework's errors, and vLLM-Omni's word that it has no policy.
         raise ValueError(message.data)
