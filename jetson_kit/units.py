@@ -1,4 +1,4 @@
-"""Sizes in bytes, as people write and read them."""
+"""Sizes in bytes and in pixels, as people write and read them."""
 
 import re
 
@@ -27,3 +27,8 @@ def format_size(size: float) -> str:
     if abs(size) >= MIB:
         return f"{size / MIB:.0f} MiB"
     return f"{size / KIB:.0f} KiB"
+
+
+def width_and_height(text: str) -> tuple[int, int] | None:
+    match = re.fullmatch(r"(\d{1,9}) *[x\u00d7] *(\d{1,9})", text.strip().lower())
+    return (int(match[1]), int(match[2])) if match else None

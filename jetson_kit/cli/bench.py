@@ -1,4 +1,3 @@
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,6 +10,7 @@ from jetson_kit.cli.progress import reporting
 from jetson_kit.errors import ServerError, UnsupportedError, UsageError
 from jetson_kit.flows.bench import options as choices
 from jetson_kit.flows.bench.options import Options
+from jetson_kit.host.files import whole_path
 from jetson_kit.host.home import Home
 
 if TYPE_CHECKING:
@@ -87,7 +87,7 @@ def bench(
             options,
             url=url,
             model=model,
-            out=_whole(out) if out else None,
+            out=whole_path(out) if out else None,
             label=label,
             emit=emit,
         )
@@ -121,7 +121,7 @@ def report(
     if html.suffix.lower() not in (".html", ".htm"):
         raise UsageError(f"{html} is not an HTML file's name.", next_step="end it with .html")
     runs = load_runs(Home.current(), folders or [])
-    html = _whole(html)
+    html = whole_path(html)
     write_report(runs, html)
     if as_json or context.obj:
         say_json({"runs": [summary.document(run) for run in runs], "report": str(html)})
@@ -132,11 +132,6 @@ def report(
 
 
 app.command(epilog=bench_generate.EXAMPLE)(bench_generate.generate)
-
-
-def _whole(path: Path) -> Path:
-    # Path.expanduser raises for a ~name that is no user's.
-    return Path(os.path.expanduser(path)).absolute()
 
 
 def _show(run: "Run") -> None:

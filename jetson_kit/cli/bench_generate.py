@@ -1,4 +1,3 @@
-import os
 from pathlib import Path
 from typing import Annotated
 
@@ -9,6 +8,7 @@ from jetson_kit.cli.output import JsonFlag, say, say_json, say_rows, tell
 from jetson_kit.cli.progress import reporting
 from jetson_kit.cli.prompts import confirm
 from jetson_kit.errors import AccessError, ServerError
+from jetson_kit.host.files import whole_path
 from jetson_kit.host.home import Home
 
 EXAMPLE = "Example: jetson-cosmos bench generate --suite thor-edge --attempts 3"
@@ -55,7 +55,7 @@ def generate(
             )
 
     chosen = suites.choose_suite(suite, parse_names(topology) if topology else (), attempts)
-    folder = Path(os.path.expanduser(out)).absolute() if out else None
+    folder = whole_path(out) if out else None
     with reporting() as emit:
         options = session.SuiteOptions(chosen, model, image, folder)
         folder, document = session.run_suite(Home.current(), options, demand_acceptance, emit)

@@ -11,6 +11,10 @@ if TYPE_CHECKING:
     from jetson_kit.catalog.schema import Task
     from jetson_kit.planning.plan import Choices
 
+NoGuardrailsFlag = Annotated[
+    bool, typer.Option("--no-guardrails", help="Generate without NVIDIA's safety checks.")
+]
+
 
 def _choice(name: str, text: str, metavar: str, **limits: Any) -> Any:
     variable = f"JETSON_COSMOS_{name.upper()}"
@@ -46,9 +50,7 @@ def choice_flags(
     task: Annotated[
         str | None, _choice("task", "reason, generate or policy, where that is open.", "NAME")
     ] = None,
-    no_guardrails: Annotated[
-        bool, typer.Option("--no-guardrails", help="Generate without NVIDIA's safety checks.")
-    ] = False,
+    no_guardrails: NoGuardrailsFlag = False,
     deploy_config: Annotated[
         str | None, typer.Option(metavar="YAML", help="One of vLLM-Omni's, by name, or a file.")
     ] = None,

@@ -1,5 +1,4 @@
 import inspect
-import os
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -7,12 +6,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from jetson_kit.cli.app import command_app
+from jetson_kit.cli.choices import NoGuardrailsFlag
 from jetson_kit.cli.generate_options import OrderFlags
 from jetson_kit.cli.option_groups import typed_names, with_groups
 from jetson_kit.cli.output import JsonFlag, say, say_json
 from jetson_kit.cli.progress import reporting
 from jetson_kit.engines.generating import LONGEST_REQUEST_S
 from jetson_kit.errors import EngineError, UsageError
+from jetson_kit.host.files import whole_path
 from jetson_kit.host.home import Home
 from jetson_kit.planning.plan import Choices
 
@@ -43,9 +44,7 @@ def generate(
         str | None, typer.Option(help="What to load, or what the server's model is like.")
     ] = None,
     profile: Annotated[str | None, typer.Option(help="Without a server: as for serve.")] = None,
-    no_guardrails: Annotated[
-        bool, typer.Option("--no-guardrails", help="Generate without NVIDIA's safety checks.")
-    ] = False,
+    no_guardrails: NoGuardrailsFlag = False,
     timeout: Annotated[
         float,
         typer.Option(min=1, max=86_400, metavar="SECONDS", help="How long a server may take."),
@@ -125,7 +124,7 @@ def _show(generated: "Generated", as_json: bool) -> None:
 def _batch(samples: Path, choices: Choices, out: Path | None, force: bool, as_json: bool) -> None:
     from jetson_kit.flows.generate.batch import run_batch
 
-    folder = Path(os.path.expanduser(out or f"{samples.stem}-outputs")).absolute()
+    folder = whole_path(out or f"{samples.stem}-outputs")
     with reporting() as emit:
         results = run_batch(Home.current(), samples, choices, folder, emit, again=force)
     if as_json:

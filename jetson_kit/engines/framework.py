@@ -6,6 +6,7 @@ from pathlib import Path
 from jetson_kit.engines import flags, generating
 from jetson_kit.engines.launch import Engine, Launch, Place, program_of
 from jetson_kit.errors import UnsupportedError, UsageError
+from jetson_kit.planning.paths import USABLE_SHARE
 from jetson_kit.planning.plan import Job, Plan
 
 PRESETS = ("latency", "throughput")
@@ -13,7 +14,6 @@ OUTPUTS = "/tmp/outputs"
 _ENTRY = "/opt/jetson-cosmos/framework_ray.py"
 _WORLD_SIZE = "--world-size"
 _INNER_PORT = 7999
-_USABLE_SHARE = 0.9
 
 
 def launch(plan: Plan, place: Place) -> Launch:
@@ -86,7 +86,7 @@ def batch(plan: Plan, place: Place, samples: str) -> Launch:
 def _setup_flags(plan: Plan, place: Place, more: dict[str, object]) -> tuple[str, ...]:
     job, own = plan.job, plan.job.choices.engine_flags
     whole = job.estimator(job.checkpoint, plan.sizes).before_kv
-    fits_one = whole <= _USABLE_SHARE * plan.memory.total
+    fits_one = whole <= USABLE_SHARE * plan.memory.total
     planned = {
         **more,
         "output-dir": OUTPUTS,

@@ -6,10 +6,10 @@ from contextlib import ExitStack
 from functools import partial
 from itertools import chain
 
-from jetson_kit.gateway.engine import CONNECTION_ERRORS
+from jetson_kit.gateway.engine import CONNECTION_ERRORS, engine_refusal
 from jetson_kit.gateway.exchange import Exchange
 from jetson_kit.gateway.flights import ended_by_disconnect, ended_by_stall, fly, receive_body
-from jetson_kit.gateway.refusals import RefusalError, engine_lost
+from jetson_kit.gateway.refusals import engine_lost
 from jetson_kit.gateway.screening import screened
 from jetson_kit.gateway.traffic import Flight, Traffic, refuse_if_too_large
 
@@ -59,7 +59,7 @@ async def _pass_on(exchange: Exchange, flight: Flight, data: object) -> None:
     try:
         async with flight.engine.send(exchange.method, exchange.path, data) as response:
             if response.status in (401, 403):
-                raise RefusalError(502, "engine_error", "The engine refused the gateway's key.")
+                raise engine_refusal(response.status, None)
             kept = {k: v for k, v in response.headers.items() if _KEPT_HEADERS.fullmatch(k)}
             await exchange.start(response.status, kept)
             async for block in response.content.iter_any():

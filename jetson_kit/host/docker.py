@@ -102,6 +102,12 @@ def image_id(client: docker.DockerClient, image: str) -> str | None:
             return None
 
 
+def name_to_run(client: docker.DockerClient, image: str, digest: str | None) -> str:
+    """By its digest, unless it came by `docker load`, which loses that."""
+    pinned = f"{image}@{digest}"
+    return pinned if digest and image_id(client, pinned) else image
+
+
 def ensure_image(
     client: docker.DockerClient,
     image: str,

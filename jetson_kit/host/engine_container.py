@@ -44,9 +44,7 @@ class EngineContainer:
         self._home, self._log, self._replica = home, log, replica
         self._client = docker.connect()
         self._id: str | None = None
-        # An image that came by `docker load` has lost its digest.
-        by_digest = container.digest and docker.image_id(self._client, container.pinned_image)
-        self._image = container.pinned_image if by_digest else container.image
+        self._image = docker.name_to_run(self._client, container.image, container.digest)
         self.image_id = docker.image_id(self._client, self._image)
         if not replica:
             docker.remove_containers(self._client, home, _ROLE)

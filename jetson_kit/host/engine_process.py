@@ -15,13 +15,12 @@ from jetson_kit.host.running import EngineLog, Exit
 
 # Secrets; ROS's packages, which would hide the environment's; and a setting that would have
 # PyTorch compiled afresh at every start.
-_NOT_INHERITED = (
-    "JETSON_COSMOS_API_KEY",
-    "NGC_",
-    "HF_TOKEN",
-    "PYTHONPATH",
-    "PYTHONDONTWRITEBYTECODE",
-)
+_NOT_INHERITED = ("JETSON_COSMOS_API_KEY", "NGC_", "PYTHONPATH", "PYTHONDONTWRITEBYTECODE")
+
+
+def inherited_environment(*, with_hub_token: bool) -> dict[str, str]:
+    withheld = _NOT_INHERITED if with_hub_token else (*_NOT_INHERITED, "HF_TOKEN")
+    return {name: value for name, value in os.environ.items() if not name.startswith(withheld)}
 
 
 def _lock_file(home: Home) -> Path:
@@ -40,7 +39,7 @@ class EngineProcess:
         self._log = log
         self.image_id: str | None = None
         program, *arguments = launch.command
-        inherited = {k: v for k, v in os.environ.items() if not k.startswith(_NOT_INHERITED)}
+        inherited = inherited_environment(with_hub_token=False)
         busy = BusyError("An earlier engine is still running.", next_step="jetson-cosmos stop")
         with locks.hold(_lock_file(home), busy) as lock:
             self._process = subprocess.Popen(

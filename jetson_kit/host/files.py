@@ -14,6 +14,11 @@ from jetson_kit.events import Caution, Emit, ignore
 Record = TypeVar("Record")
 
 
+def whole_path(typed: Path | str) -> Path:
+    # Path.expanduser raises for a ~name that is no user's.
+    return Path(os.path.expanduser(typed)).absolute()
+
+
 def write_atomically(path: Path, content: str | bytes, *, mode: int = 0o644) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")

@@ -11,9 +11,9 @@ from jetson_kit.planning.generators import generator_for
 from jetson_kit.planning.target import Target
 from jetson_kit.units import GIB, format_size
 
+USABLE_SHARE = 0.9
 _FIRST_CUDA_13 = (38,)
 _BESIDE_WEIGHTS = 3 * GIB
-_USABLE_SHARE = 0.9
 _NIM_SHARE_OF_UNIFIED = 0.7
 _SEE_MODELS = "jetson-cosmos models shows what can run here"
 
@@ -111,7 +111,7 @@ def images_for(target: Target, checkpoint: Checkpoint, engine: str, task: Task) 
 
 def gpus_for(target: Target, checkpoint: Checkpoint) -> int:
     """The fewest that hold the weights with room to work. Heads divide by powers of two."""
-    gpus, usable = 1, _USABLE_SHARE * target.memory.total
+    gpus, usable = 1, USABLE_SHARE * target.memory.total
     beside = checkpoint.generator.working_gib * GIB if checkpoint.generator else _BESIDE_WEIGHTS
     while checkpoint.weights_bytes / gpus + beside > usable and 2 * gpus <= target.gpus:
         gpus *= 2

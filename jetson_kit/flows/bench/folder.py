@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from pydantic import TypeAdapter
 
-from jetson_kit.errors import InputError
+from jetson_kit.errors import InputError, UsageError
 from jetson_kit.flows.bench.figures import Measurement
 from jetson_kit.flows.bench.records import FORMAT_VERSION, Attempt, Cell, Heading, Window, sha256
 from jetson_kit.host.files import write_atomically, write_record
@@ -172,3 +172,14 @@ def _damaged(path: Path, why: str, removable: Path) -> InputError:
         f"{path} can't be trusted: {why}.",
         next_step=f"restore it, or remove {removable} and measure again",
     )
+
+
+def refuse_unless_empty(path: Path, expected: str) -> None:
+    if not path.exists():
+        return
+    # Hidden files are the lock, or the draft of a first write that was cut.
+    if not path.is_dir() or any(not entry.name.startswith(".") for entry in path.iterdir()):
+        raise UsageError(
+            f"{path} holds something that is not {expected}.",
+            next_step="give --out a new or empty folder",
+        )

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from jetson_kit.errors import UsageError
 from jetson_kit.flows.bench.records import Cell
+from jetson_kit.units import width_and_height
 
 WORKLOADS = ("text", "image", "video")
 MAX_CONCURRENCY = 64
@@ -70,12 +71,12 @@ def parse_counts(typed: list[str]) -> tuple[int, ...]:
 
 
 def parse_picture_size(typed: str) -> tuple[int, int]:
-    match = re.fullmatch(r"(\d{1,9}) *[x\u00d7] *(\d{1,9})", typed.strip().lower())
-    if not match:
+    size = width_and_height(typed)
+    if not size:
         raise UsageError(
             f"{typed!r} is not a picture size.", next_step="write it as --picture-size 1280x720"
         )
-    return int(match[1]), int(match[2])
+    return size
 
 
 def _whole_rounds(concurrency: int) -> int:

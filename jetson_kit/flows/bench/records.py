@@ -69,8 +69,7 @@ class Contract:
 
     @property
     def sha256(self) -> str:
-        terms = {"version": FORMAT_VERSION, **asdict(self)}
-        return sha256(json.dumps(terms, sort_keys=True, separators=(",", ":")).encode())
+        return digest({"version": FORMAT_VERSION, **asdict(self)})
 
     def flat(self) -> dict[str, str]:
         """Each term as text, under a dotted name."""
@@ -101,6 +100,11 @@ class Heading:
 
 def sha256(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
+
+
+def digest(document: dict[str, Any]) -> str:
+    """Of its meaning, so that a copy with other line endings still matches."""
+    return sha256(json.dumps(document, sort_keys=True, separators=(",", ":")).encode())
 
 
 def now() -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 from jetson_kit import __version__
 from jetson_kit.errors import BusyError, UsageError
 from jetson_kit.events import Caution, Emit, Note, ignore
-from jetson_kit.flows.bench.folder import Run, RunFolder
+from jetson_kit.flows.bench.folder import Run, RunFolder, refuse_unless_empty
 from jetson_kit.flows.bench.records import Contract, Heading, now
 from jetson_kit.flows.bench.window import CannotTakeError, run_cell
 from jetson_kit.flows.bench.workload import Workload
@@ -67,14 +67,8 @@ def run_contract(
 
 
 def refuse_foreign_folder(path: Path) -> None:
-    if not path.exists() or RunFolder(path).heading_file.exists():
-        return
-    # Hidden files are the lock, or the draft of a first write that was cut.
-    if not path.is_dir() or any(not entry.name.startswith(".") for entry in path.iterdir()):
-        raise UsageError(
-            f"{path} holds something that is not a benchmark run.",
-            next_step="give --out a new or empty folder",
-        )
+    if not RunFolder(path).heading_file.exists():
+        refuse_unless_empty(path, "a benchmark run")
 
 
 def _same_contract(folder: RunFolder, contract: Contract) -> Heading:

@@ -3,7 +3,7 @@
 import math
 import re
 from pathlib import Path
-from typing import cast
+from typing import cast, get_args
 
 from jetson_kit.client.generation.checking import is_table
 from jetson_kit.client.generation.order import Action, ActionMode, Control, Order, Size, Upload
@@ -12,11 +12,11 @@ from jetson_kit.flows.ask.typed_files import parse_json, read_text
 from jetson_kit.media.clips import probe_clip
 from jetson_kit.media.pictures import fit_picture, is_picture
 from jetson_kit.media.source import opened
-from jetson_kit.units import MIB
+from jetson_kit.units import MIB, width_and_height
 
 CONTROLS = ("edge", "blur", "depth", "seg", "wsm")
 _DERIVED = ("edge", "blur")
-_ACTION_MODES = ("forward_dynamics", "inverse_dynamics", "policy")
+_ACTION_MODES = get_args(ActionMode)
 # The numbers in one action, and the chunk and the rate of NVIDIA's examples.
 _DOMAINS = {
     "av": (9, 60, 10),
@@ -48,13 +48,13 @@ def read_prompt(typed: str | None, file: Path | None) -> str:
 
 
 def parse_size(typed: str) -> Size:
-    match = re.fullmatch(r"(\d{1,9}) *[x\u00d7] *(\d{1,9})", typed.strip().lower())
-    if not match or not all(int(side) in _SIDES for side in match.groups()):
+    size = width_and_height(typed)
+    if not size or not all(side in _SIDES for side in size):
         raise UsageError(
             f"--size {typed} is not two multiples of 16, from 32 to 4096.",
             next_step="write it as --size 832x480",
         )
-    return int(match[1]), int(match[2])
+    return size
 
 
 def read_upload(path: Path) -> Upload:

@@ -2,7 +2,6 @@
 
 import io
 import json
-import os
 import re
 import subprocess
 import tempfile
@@ -17,10 +16,12 @@ from PIL import Image
 
 from jetson_kit.client.generation.defaults import FPS, completed
 from jetson_kit.client.generation.order import Made, Order, Upload
+from jetson_kit.engines.generating import generator_of
 from jetson_kit.errors import EngineError, KitError, NotEnoughMemoryError
 from jetson_kit.events import Caution, Emit, Note, Progress, ignore
 from jetson_kit.flows import jobs
 from jetson_kit.flows.setup import provide
+from jetson_kit.host.engine_process import inherited_environment
 from jetson_kit.host.environments import ensure_environment
 from jetson_kit.host.home import Home
 from jetson_kit.media.encoding import encode_video
@@ -32,7 +33,6 @@ from jetson_kit.planning.plan import Choices, Job
 _STEP = re.compile(r"step (\d+) of (\d+)")
 # The pipeline continues a clip from its first two latent frames.
 _CONDITIONING_FRAMES = 5
-_NOT_INHERITED = ("JETSON_COSMOS_API_KEY", "NGC_", "PYTHONPATH", "PYTHONDONTWRITEBYTECODE")
 
 
 def by_diffusers(home: Home, order: Order, choices: Choices, emit: Emit) -> tuple[str, Order, Made]:
@@ -47,7 +47,7 @@ def by_diffusers(home: Home, order: Order, choices: Choices, emit: Emit) -> tupl
     launch = jobs.launch_of(home, plan)
     python = ensure_environment(home, "diffusers", emit, offline=True)
     argv = [str(python), *launch.command[1:]]
-    inherited = {k: v for k, v in os.environ.items() if not k.startswith(_NOT_INHERITED)}
+    inherited = inherited_environment(with_hub_token=True)
     emit(Note(f"Loading {job.checkpoint.name} for {order.mode}, with the seed {order.seed}"))
     with tempfile.TemporaryDirectory(prefix="jetson-cosmos-") as work:
         _write_request(Path(work), order)
@@ -57,8 +57,7 @@ def by_diffusers(home: Home, order: Order, choices: Choices, emit: Emit) -> tupl
 
 
 def _completed(order: Order, job: Job, emit: Emit) -> Order:
-    assert job.checkpoint.generator is not None
-    return completed(order, job.checkpoint.generator, job.checkpoint.name, job.engine, emit)
+    return completed(order, generator_of(job.checkpoint), job.checkpoint.name, job.engine, emit)
 
 
 def _write_request(work: Path, order: Order) -> None:

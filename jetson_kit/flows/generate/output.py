@@ -11,7 +11,7 @@ from jetson_kit.client.generation.checking import check
 from jetson_kit.client.generation.order import Made, Order
 from jetson_kit.errors import EngineError, HostError, UsageError
 from jetson_kit.events import Caution, Emit
-from jetson_kit.host.files import write_atomically
+from jetson_kit.host.files import whole_path, write_atomically
 from jetson_kit.media.inspection import Inspected
 
 PICTURE_FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG"}
@@ -29,7 +29,7 @@ def output_path(typed: Path | None, order: Order, *, overwrite: bool) -> Path:
     if order.action and order.action.state:
         suffixes = (".json",)
     usual = f"cosmos-{datetime.now():%Y%m%d-%H%M%S}{suffixes[0]}"
-    path = Path(os.path.expanduser(typed or usual)).absolute()
+    path = whole_path(typed or usual)
     if path.is_dir():
         path /= usual
     if path.suffix.lower() not in suffixes:

@@ -7,19 +7,15 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from jetson_kit.errors import InputError, UsageError
+from jetson_kit.errors import InputError
+from jetson_kit.flows.bench.folder import refuse_unless_empty
 from jetson_kit.flows.bench.generation.suites import TOPOLOGIES, Cell, Suite
-from jetson_kit.flows.bench.records import now, sha256
+from jetson_kit.flows.bench.records import digest, now
 from jetson_kit.host.files import write_atomically
 
 SCHEMA_VERSION = 1
 Json = dict[str, Any]
 _HOUR_S = 3600
-
-
-def digest(document: Json) -> str:
-    """Of its meaning, so that a copy with other line endings still matches."""
-    return sha256(json.dumps(document, sort_keys=True, separators=(",", ":")).encode())
 
 
 def derived(suite: Suite, cell: Cell, attempts: list[Json], window_s: float) -> Json:
@@ -52,13 +48,8 @@ class SuiteFolder:
         self.summary_file = path / "benchmark.json"
 
     def refuse_if_foreign(self) -> None:
-        if not self.path.exists() or self.summary_file.exists():
-            return
-        if not self.path.is_dir() or any(not e.name.startswith(".") for e in self.path.iterdir()):
-            raise UsageError(
-                f"{self.path} holds something that is not a generation benchmark.",
-                next_step="give --out a new or empty folder",
-            )
+        if not self.summary_file.exists():
+            refuse_unless_empty(self.path, "a generation benchmark")
 
     def summary(self) -> Json | None:
         return (

@@ -13,16 +13,11 @@ from jetson_kit.events import Emit, Note
 from jetson_kit.flows import jobs
 from jetson_kit.flows.ask.typed_files import read_text
 from jetson_kit.flows.bench.generation import attempts, services
-from jetson_kit.flows.bench.generation.records import (
-    SCHEMA_VERSION,
-    Json,
-    SuiteFolder,
-    derived,
-    digest,
-)
+from jetson_kit.flows.bench.generation.records import SCHEMA_VERSION, Json, SuiteFolder, derived
 from jetson_kit.flows.bench.generation.suites import SEEDS, SUITES, TOPOLOGIES, Suite, hardware_for
 from jetson_kit.flows.bench.generation.summary import summary_of
 from jetson_kit.flows.bench.machine import power_mode
+from jetson_kit.flows.bench.records import digest
 from jetson_kit.flows.serve.stopping import machine_for_a_batch
 from jetson_kit.flows.setup import provide
 from jetson_kit.host import docker
@@ -106,8 +101,8 @@ def _contract(options: SuiteOptions, job: Job, hardware: str, order: Order) -> J
     assert job.image is not None
     manifest = read_manifest(checkpoint.folder) if checkpoint.source else None
     with closing(docker.connect()) as client, Telemetry() as telemetry:
-        pinned = job.image.digest and docker.image_id(client, f"{job.image.tag}@{job.image.digest}")
-        image_id, mode = pinned or docker.image_id(client, job.image.tag), power_mode(telemetry)
+        image = docker.name_to_run(client, job.image.tag, job.image.digest)
+        image_id, mode = docker.image_id(client, image), power_mode(telemetry)
     departures = {
         "model": options.model,
         "image": options.image,

@@ -1,8 +1,9 @@
 """`benchmark.json` and its table. Every comparison is between cells of the same run."""
 
 from jetson_kit import __version__
-from jetson_kit.flows.bench.generation.records import SCHEMA_VERSION, Json, digest
+from jetson_kit.flows.bench.generation.records import SCHEMA_VERSION, Json
 from jetson_kit.flows.bench.generation.suites import Cell, Suite
+from jetson_kit.flows.bench.records import digest
 from jetson_kit.flows.bench.summary import number
 
 _RATE, _LATENCY = "valid_video_seconds_per_gpu_hour", "mean_request_latency_seconds"
