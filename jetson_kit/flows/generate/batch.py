@@ -37,9 +37,11 @@ def run_batch(
     model = checkpoint.name
     for sample in samples:
         refuse_lacking(generator_of(checkpoint), model, "framework", sample.needs)
-    waiting = [sample for sample in samples if again or result_of(out, sample, model).error]
-    if len(waiting) < len(samples):
-        emit(Note(f"{len(samples) - len(waiting)} of {len(samples)} samples are in {out} already."))
+    earlier = [] if again else [result_of(out, sample, model) for sample in samples]
+    kept = {result.name: result for result in earlier if not result.error}
+    waiting = [sample for sample in samples if sample.name not in kept]
+    if kept:
+        emit(Note(f"{len(kept)} of {len(samples)} samples are in {out} already."))
     if waiting:
         with machine_for_a_batch(home), tempfile.NamedTemporaryFile("w") as listing:
             plan = provide(home, choices, emit)
@@ -49,7 +51,7 @@ def run_batch(
             listing.flush()
             named = dict.fromkeys(mount for sample in waiting for mount in sample.mounts)
             _run(home, plan, (*named, Mount(Path(listing.name), _LISTING)), len(waiting), out, emit)
-    return [result_of(out, sample, model) for sample in samples]
+    return [kept.get(sample.name) or result_of(out, sample, model) for sample in samples]
 
 
 def _run(
