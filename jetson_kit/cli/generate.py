@@ -78,11 +78,8 @@ def generate(
             next_step="jetson-cosmos generate --help",
         )
     if samples:
-        own = (
-            "--parallelism-preset",
-            parallelism_preset,
-            *(["--world-size", str(gpus)] * bool(gpus)),
-        )
+        world_size = ("--world-size", str(gpus)) if gpus else ()
+        own = ("--parallelism-preset", parallelism_preset, *world_size)
         choices = Choices(
             profile, model, "framework", image, engine_flags=own, no_guardrails=no_guardrails
         )

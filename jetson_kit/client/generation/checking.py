@@ -1,7 +1,7 @@
 """Whether what came back is what was ordered."""
 
 import sys
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from jetson_kit.client.generation.order import Action, Made, Order
@@ -11,7 +11,7 @@ from jetson_kit.media.inspection import Inspected, failed_gates, inspect
 @dataclass(frozen=True)
 class Checked:
     media: Inspected | None
-    failures: dict[str, str] = field(default_factory=dict)
+    failures: dict[str, str]
     """What is wrong, by the name of its check."""
 
 

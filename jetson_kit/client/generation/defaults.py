@@ -40,7 +40,7 @@ def completed(order: Order, generator: Generator, model: str, engine: str, emit:
 def _with_defaults(order: Order, generator: Generator, engine: str) -> Order:
     usual = generator.picture if order.picture else generator.video
     size = buckets.nearest(engine, usual.size)
-    if order.reference and not order.size and _is_upright(order):
+    if order.reference and order.reference.size[1] > order.reference.size[0]:
         size = size[1], size[0]
     order = _filled(order, size=size)
     if not order.picture:
@@ -93,14 +93,9 @@ def _filled(order: Order, **usual: object) -> Order:
     return replace(order, **given(**{k: v for k, v in usual.items() if getattr(order, k) is None}))
 
 
-def _is_upright(order: Order) -> bool:
-    """The reference is cropped to the output's shape."""
-    assert order.reference is not None
-    return order.reference.size[1] > order.reference.size[0]
-
-
 def _refuse_sampler(order: Order, generator: Generator, model: str) -> None:
-    if generator.fixed_sampler and given(a=order.steps, b=order.guidance, c=order.shift):
+    sampler = order.steps, order.guidance, order.shift
+    if generator.fixed_sampler and any(each is not None for each in sampler):
         raise UnsupportedError(
             f"{model} has four fixed steps and no guidance.",
             next_step="leave out --steps, --guidance and --shift",

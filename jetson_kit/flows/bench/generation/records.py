@@ -21,10 +21,8 @@ _HOUR_S = 3600
 def derived(suite: Suite, cell: Cell, attempts: list[Json], window_s: float) -> Json:
     """Only valid attempts earn credit; the window holds them all."""
     latencies = [each["client_wall_seconds"] for each in attempts if each["technical_valid"]]
-    credit_s, topology = (
-        len(latencies) * suite.clip.frames / suite.clip.fps,
-        TOPOLOGIES[cell.topology],
-    )
+    credit_s = len(latencies) * suite.clip.frames / suite.clip.fps
+    topology = TOPOLOGIES[cell.topology]
     hourly = credit_s * _HOUR_S / window_s
     return {
         "attempts": len(attempts),
@@ -70,10 +68,8 @@ class SuiteFolder:
 
     def complete(self, cell: Cell, contract: Json, parts: Json) -> None:
         """`parts` has `warmups`, `attempts`, `window` and `derived`."""
-        folder, record = (
-            self._cell(cell),
-            {"schema_version": SCHEMA_VERSION, **asdict(cell), **parts},
-        )
+        folder = self._cell(cell)
+        record = {"schema_version": SCHEMA_VERSION, **asdict(cell), **parts}
         _write(folder / "attempts.json", [*parts["warmups"], *parts["attempts"]])
         for name in ("window", "derived"):
             _write(folder / f"{name}.json", parts[name])
