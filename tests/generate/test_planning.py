@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from jetson_kit.catalog.load import load_catalog
+from jetson_kit.flows.generate.samples import read_samples
 from jetson_kit.host.home import Home
 from jetson_kit.store.layout import folder_for
 from jetson_kit.store.manifest import FileEntry, Manifest, write_manifest
@@ -94,6 +95,20 @@ def test_a_batch_is_checked_before_any_download(node, sample, code):
     (node.folder / "one.json").write_text(f'{{"prompt": "x", {sample}}}')
     done = node.run("generate", "--samples=one.json", "--model=cosmos3-edge")
     assert done.returncode == code, done.stderr
+
+
+def test_a_sample_in_yaml_keeps_its_numbers_and_booleans(tmp_path):
+    typed = "{name: 007, prompt: no, enable_sound: false, num_frames: 9, guidance: 1.5}"
+    (tmp_path / "one.yaml").write_text(typed)
+    (sample,) = read_samples(tmp_path / "one.yaml")
+    assert sample.needs == []
+    assert sample.fields == {
+        "name": "007",
+        "prompt": "no",
+        "enable_sound": False,
+        "num_frames": 9,
+        "guidance": 1.5,
+    }
 
 
 def test_guardrails_are_on_unless_the_user_turns_them_off(node):

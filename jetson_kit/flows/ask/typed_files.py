@@ -1,6 +1,7 @@
 """Reading the JSON, JSON Lines and YAML files that people type. Faults are UsageErrors."""
 
 import json
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -41,10 +42,11 @@ def parse_json(text: str, origin: str) -> Any:
         raise _invalid(origin, "JSON", str(error)) from error
 
 
-def parse_yaml(text: str, origin: str) -> list[Any]:
-    """Every document of the text."""
+def parse_yaml(text: str, origin: str, *, json_values: bool = False) -> list[Any]:
+    """Every document of the text. `json_values` reads numbers and booleans as such."""
+    loader = _JsonValuesLoader if json_values else _TextLoader
     try:
-        return [each for each in yaml.load_all(text, _TextLoader) if each is not None]
+        return [each for each in yaml.load_all(text, loader) if each is not None]
     except yaml.MarkedYAMLError as error:
         line = f": line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise _invalid(origin, "YAML", f"{error.problem}{line}") from error
@@ -75,6 +77,20 @@ class _TextLoader(yaml.SafeLoader):
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         _without_repeats((k.value, None) for k, _ in node.value if isinstance(k, yaml.ScalarNode))
         return super().construct_mapping(node, deep)
+
+
+class _JsonValuesLoader(_TextLoader):
+    """Only the plain spellings count, so 007, no and 12:30 are still text."""
+
+
+for _tag, _spelling in (
+    ("bool", r"(?i)(true|false)$"),
+    ("int", r"-?(0|[1-9][0-9]*)$"),
+    ("float", r"-?(0|[1-9][0-9]*)\.[0-9]+$"),
+):
+    _JsonValuesLoader.add_implicit_resolver(
+        f"tag:yaml.org,2002:{_tag}", re.compile(_spelling), None
+    )
 
 
 def _without_repeats(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:

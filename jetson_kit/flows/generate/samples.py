@@ -43,7 +43,10 @@ def read_samples(file: Path) -> list[Sample]:
         lines = enumerate(text.split("\n"), 1)
         found = [parse_json(line, f"{file}, line {n},") for n, line in lines if line.strip()]
     else:
-        parts = [parse_json(text, str(file))] if suffix == ".json" else parse_yaml(text, str(file))
+        if suffix == ".json":
+            parts = [parse_json(text, str(file))]
+        else:
+            parts = parse_yaml(text, str(file), json_values=True)
         found = [each for part in parts for each in (part if isinstance(part, list) else [part])]
     if not found or not all(isinstance(fields, dict) for fields in found):
         raise UsageError(
