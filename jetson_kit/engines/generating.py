@@ -37,7 +37,7 @@ def environment(job: Job, *, online: bool) -> dict[str, str]:
     soc = job.target.soc
     return {
         **QUIET_ENV,
-        # The guardrails' download stalls over Xet in vLLM-Omni's July image.
+        # A user of vLLM-Omni's July image had to turn Xet off to get the guardrails.
         **({"HF_HUB_OFFLINE": "0", "HF_HUB_DISABLE_XET": "1"} if online else {}),
         **(soc.env if soc else {}),
     }
