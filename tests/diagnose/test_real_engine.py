@@ -45,8 +45,11 @@ def test_a_kernel_kill(kit, failed_run):
     found = diagnosed(kit, log, state)
     assert (found["kind"], found["memory"]) == ("oom_killed", True)
     assert found["utilization"] == ("lower" if b"KV cache size" in log else "keep")
-    # The log alone has no word of memory.
-    assert diagnosed(kit, log, {"ExitCode": 1, "OOMKilled": False})["memory"] is False
+    # vLLM names the signal only if it has reaped its engine by then, which is a race.
+    names_the_kill = b": -9}" in log
+    alone = diagnosed(kit, log, {"ExitCode": 1, "OOMKilled": False})
+    expected = ("oom_killed", True) if names_the_kill else ("engine_died", False)
+    assert (alone["kind"], alone["memory"]) == expected, log.decode()
 
 
 def test_an_empty_kv_cache(kit, failed_run):
