@@ -24,6 +24,8 @@ def _set_up_logging() -> None:
     # Without a GPU or jtop only the page's graphs are empty, which is not worth a log.
     logging.getLogger("live_vlm_webui.gpu_monitor").setLevel(logging.CRITICAL)
     logging.getLogger("aiortc").setLevel(logging.ERROR)
+    # The error that ends a video, and with it the captions, is logged as a warning.
+    logging.getLogger("aiortc.rtcrtpsender").setLevel(logging.WARNING)
 
 
 def _end_with_the_kit() -> None:
