@@ -37,7 +37,8 @@ def _table(parameters: list[Any]) -> list[str]:
         shown = isinstance(parameter.default, str | int | float) and parameter.default is not False
         default = f" Default: `{parameter.default}`." if shown else ""
         is_flag = parameter.opts[0].startswith("-")
-        name = parameter.opts[0] if is_flag else parameter.metavar or parameter.name.upper()
+        flags = "`, `".join([parameter.opts[0], *parameter.secondary_opts])
+        name = flags if is_flag else parameter.metavar or parameter.name.upper()
         rows.append(f"| `{name}` | {parameter.help or ''}{default} |")
     return ["", "| | |", "|---|---|", *rows] if rows else []
 

@@ -1,6 +1,8 @@
 """`config.toml`, and flags that stand before a subcommand."""
 
 import json
+import re
+import socket
 
 import pytest
 from typer.testing import CliRunner
@@ -8,7 +10,7 @@ from typer.testing import CliRunner
 from jetson_kit.cli.main import app
 from jetson_kit.errors import UsageError
 from jetson_kit.host.home import Home
-from tests.testbed import write_board
+from tests.testbed import free_port, write_board
 
 
 @pytest.fixture
@@ -53,3 +55,26 @@ def test_doctor_gives_its_help_despite_a_broken_file(run):
 def test_json_may_stand_before_a_subcommand_of_models(run):
     assert json.loads(run("", "models", "--json", "remove", "smolvlm-256m").stdout)["model"]
     assert json.loads(run("", "models", "--json", "list").stdout)["models"]
+
+
+def test_online_undoes_the_file_in_a_detached_server_too(kit):
+    kit.on_board("super-nano-r36").home.mkdir()
+    (kit.home / "config.toml").write_text(f"[serve]\noffline = true\nport = {free_port()}")
+    assert "--offline forbids" in kit.run("serve", "--detach").stderr
+    told = kit.run("serve", "--detach", "--online").stderr
+    assert "NGC" in told and "--offline forbids" not in told
+
+
+def test_a_unit_is_offline_whatever_the_flags(run):
+    unit = run("", "export", "systemd", "--online").stdout
+    assert "--offline" in unit and "--online" not in unit
+
+
+@pytest.mark.parametrize("command", ["doctor", "up"])
+def test_the_pages_port_is_read_from_its_own_table(kit, command):
+    kit.on_board("super-nano-r36").home.mkdir()
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        (kit.home / "config.toml").write_text(f"[webui]\nport = {port}")
+        done = kit.run(command, "--port", free_port())
+    assert re.search(rf"{port}.* already in use", done.stdout + done.stderr)

@@ -40,10 +40,13 @@ def as_arguments(ctx: typer.Context, *groups: Callable[..., Any]) -> list[str]:
     trailing: list[str] = []
     for parameter in ctx.command.params:
         value, flag = ctx.params.get(parameter.name or ""), parameter.opts[0]
-        if parameter.name not in names or value is None or value is False:
+        if parameter.name not in names or value is None:
             continue
         if not flag.startswith("--"):
             trailing += value
+        elif value is False:
+            # The other command reads config.toml too, which may say otherwise.
+            flags += parameter.secondary_opts
         elif value is True:
             flags.append(flag)
         else:

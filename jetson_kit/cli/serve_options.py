@@ -7,6 +7,8 @@ import typer
 
 from jetson_kit.cli.gateway_options import AllowHost, AllowMediaHost, AllowOrigin, NoFit
 
+Offline = Annotated[bool, typer.Option("--offline/--online", help="Download nothing.")]
+
 
 @dataclass(frozen=True)
 class ServeFlags:
@@ -22,7 +24,7 @@ class ServeFlags:
     no_verify: Annotated[
         bool, typer.Option("--no-verify", help="Never ask the question with the known answer.")
     ] = False
-    offline: Annotated[bool, typer.Option("--offline", help="Download nothing.")] = False
+    offline: Offline = False
     replan: Annotated[
         bool, typer.Option("--replan", help="Forget the plan that worked, and plan afresh.")
     ] = False

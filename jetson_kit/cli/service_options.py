@@ -50,8 +50,7 @@ def service_options(
 
     check_gateway_flags(flags)
     arguments = as_arguments(ctx, choice_flags, ServeFlags)
-    if flags.offline:
-        arguments.remove("--offline")
+    arguments.remove("--offline" if flags.offline else "--online")
     if flags.replan:
         arguments.remove("--replan")
         tell("Warning: --replan is left out, since every boot would forget the plan that worked.")

@@ -26,6 +26,7 @@ CHOICES = (
 # A broken file must not keep anybody from looking at the server or stopping it.
 _NO_SETTINGS = ("status", "logs", "stop")
 _SHARED_TABLES = dict.fromkeys(("up", "export", "service", "doctor"), "serve")
+_WEBUI_FLAGS_ELSEWHERE = {"port": "webui_port", "lan": "lan"}
 
 
 def defaults_for(command: Any, command_names: Collection[str]) -> dict[str, Any]:
@@ -49,6 +50,9 @@ def defaults_for(command: Any, command_names: Collection[str]) -> dict[str, Any]
 
         # Or `service install` would write a unit whose `serve` refuses this file at every start.
         _refuse_unknown(shared, _flags(load_command(lender)), f"[{lender}] setting", path)
+    if "webui_port" in _flags(command):
+        page = tables.get("webui", {})
+        shared |= {name: page[key] for key, name in _WEBUI_FLAGS_ELSEWHERE.items() if key in page}
     own = tables.get(command.name, {})
     leaves = [command, *getattr(command, "commands", {}).values()]
     known = {key for leaf in leaves for key in _flags(leaf)}

@@ -9,7 +9,7 @@ from jetson_kit.cli.output import JsonFlag, tell
 from jetson_kit.cli.serve import Detach, serve_detached
 from jetson_kit.cli.serve_options import ServeFlags
 from jetson_kit.cli.setup import set_up
-from jetson_kit.cli.webui import open_webui
+from jetson_kit.cli.webui import Lan, open_webui
 from jetson_kit.flows import webui
 from jetson_kit.flows.jobs import make_job, refuse_unless_it_reasons
 from jetson_kit.host.daemon import Daemon
@@ -30,9 +30,7 @@ def up(
     webui_port: Annotated[
         int, typer.Option(min=1, max=65535, help="The page's port.")
     ] = webui.DEFAULT_PORT,
-    lan: Annotated[
-        bool, typer.Option("--lan", help="Open the page to the network, with TLS and a password.")
-    ] = False,
+    lan: Lan = False,
     detach: Detach = False,
     as_json: JsonFlag = False,
 ) -> None:

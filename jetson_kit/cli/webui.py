@@ -9,18 +9,22 @@ from jetson_kit.cli.output import JsonFlag, say, say_json, tell
 from jetson_kit.cli.progress import reporting
 from jetson_kit.client.endpoint import api_base
 from jetson_kit.flows import webui as flow
+from jetson_kit.cli.serve_options import Offline
 from jetson_kit.host.daemon import Daemon, is_detached
 from jetson_kit.host.home import Home
 from jetson_kit.webui.record import password_file
 
 app = command_app()
 
+Lan = Annotated[
+    bool,
+    typer.Option("--lan/--no-lan", help="Open the page to the network, with TLS and a password."),
+]
+
 
 @app.command(epilog="Example: jetson-cosmos webui --lan --detach")
 def webui(
-    lan: Annotated[
-        bool, typer.Option("--lan", help="Open it to the network, with TLS and a password.")
-    ] = False,
+    lan: Lan = False,
     host: Annotated[
         str | None,
         typer.Option(help="The address to listen on, 127.0.0.1 by default. Others imply --lan."),
@@ -43,7 +47,7 @@ def webui(
     image: Annotated[
         str | None, typer.Option(help="Run it in this image, which holds live-vlm-webui.")
     ] = None,
-    offline: Annotated[bool, typer.Option("--offline", help="Download nothing.")] = False,
+    offline: Offline = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Caption a webcam or an RTSP camera in the browser, with NVIDIA's Live VLM WebUI."""
@@ -95,8 +99,10 @@ def open_webui(
 
 
 def _as_flags(options: flow.WebuiOptions) -> list[str]:
-    return [
+    given = [
         f"--{name}" if value is True else f"--{name}={value}"
         for name, value in asdict(options).items()
         if value is not None and value is not False
     ]
+    # The detached process reads config.toml too, which may say otherwise.
+    return [*given, *["--no-lan"] * (not options.lan), *["--online"] * (not options.offline)]

@@ -106,6 +106,13 @@ def test_stop_ends_a_hung_launcher_after_the_kit_was_killed(kit, model):
     assert webui.current(Home.under(kit.home)) is None
 
 
+@pytest.mark.stack
+def test_no_lan_undoes_the_file_in_a_detached_webui_too(kit, model):
+    (install_webui(kit).home / "config.toml").write_text('[webui]\nlan = true\nhost = "127.0.0.1"')
+    started = kit.json("webui", "--detach", "--no-lan", "--url", model.url, "--port", free_port())
+    assert started["url"].startswith("http://127.0.0.1:")
+
+
 def on_a_terminal(kit, *args):
     screen, terminal = pty.openpty()
     command = kit.popen(*args, stderr=terminal)
