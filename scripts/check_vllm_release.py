@@ -75,7 +75,7 @@ def serve(prefix, kit, model):
     with subprocess.Popen(argv, env=env, start_new_session=True) as server:
         try:
             wait_until(lambda: server.poll() is not None or probe.is_healthy(), 900, "vLLM")
-            print(f"served: {model.name}, whose noise is {probe.check(('red',)).answered!r}")
+            print(f"served: {model.name}, whose noise is {probe.check().answered!r}")
         finally:
             if server.poll() is None:
                 os.killpg(server.pid, signal.SIGKILL)

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 app = command_app()
 
-_SUPERVISOR_FLAGS = ("no_verify", "replan", "check_every", "hang_timeout")
+_SUPERVISOR_FLAGS = ("replan", "hang_timeout")
 
 
 @dataclass(frozen=True)
@@ -118,6 +118,7 @@ def _fleet_options(choices: Choices, flags: ServeFlags, boards: _Boards) -> "Fle
 
     check_gateway_flags(flags)
     words = [
+        *([] if flags.no_verify else [f"--check-every={flags.check_every:g}"]),
         *(["--no-fit"] if flags.no_fit else []),
         *(f"--allow-media-host={each}" for each in flags.media_hosts or ()),
         *(f"--allow-host={each}" for each in flags.allowed_hosts or ()),

@@ -80,6 +80,14 @@ def gateway(
     thinks: Annotated[
         bool, typer.Option("--thinks", help="The model reasons by default, as Cosmos3-Edge does.")
     ] = False,
+    check_every: Annotated[
+        float | None,
+        typer.Option(
+            min=0.1,
+            metavar="SECONDS",
+            help="Ask the question with the known answer, and give 503 while that is wrong.",
+        ),
+    ] = None,
     no_fit: NoFit = False,
     allow_media_host: AllowMediaHost = None,
     allow_host: AllowHost = None,
@@ -104,6 +112,7 @@ def gateway(
         limits=_parse_limits(limits) if limits else None,
         overrides={key: n for key, n in zip(_LEAST, flags, strict=True) if n is not None},
         thinks=thinks,
+        check_every_s=check_every,
     )
     with reporting() as emit:
         settings = gateway_settings(

@@ -7,6 +7,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
+import httpx
+
+from jetson_kit.errors import ServerError
+
 QUESTION = "What color is the circle? Answer with one word."
 COLOURS = {"red": (230, 20, 20), "blue": (20, 40, 230)}
 
@@ -59,6 +63,30 @@ def check(chat: Chat, colours: tuple[str, ...] = tuple(COLOURS)) -> Verdict:
             return verdict
         verdicts.append(verdict)
     return next((each for each in verdicts if each.outcome != "right"), verdicts[0])
+
+
+def recheck(chat: Chat, colour: str) -> Verdict:
+    """One picture as a rule. A server out of service costs more than a second try."""
+    try:
+        verdict = check(chat, (colour,))
+    except ServerError:
+        return check(chat)
+    return check(chat) if verdict.outcome == "wrong" else verdict
+
+
+def chat_over(http: httpx.Client, model: str, timeout: httpx.Timeout) -> Chat:
+    def chat(body: dict[str, Any]) -> dict[str, Any]:
+        try:
+            response = http.post(
+                "/v1/chat/completions", json={"model": model, **body}, timeout=timeout
+            )
+            if response.is_error:
+                raise ServerError(f"HTTP {response.status_code}: {response.text[:500]}")
+            return dict(response.json()["choices"][0])
+        except (httpx.HTTPError, RuntimeError, ValueError, LookupError, TypeError) as error:
+            raise ServerError(f"No reply: {error}") from error
+
+    return chat
 
 
 def request_for(colour: str, max_tokens: int = _BRIEF_TOKENS) -> dict[str, Any]:

@@ -1,12 +1,9 @@
 """Looking at an engine directly, on its private port."""
 
-from typing import Any
-
 import httpx
 
 from jetson_kit.client import known_answer
 from jetson_kit.engines.launch import Launch
-from jetson_kit.errors import ServerError
 
 _QUICK_S = 5
 
@@ -53,22 +50,16 @@ class Probe:
         samples = (line for line in response.text.splitlines() if line.startswith(counters))
         return sum(float(line.rpartition(" ")[2]) for line in samples)
 
-    def check(self, colours: tuple[str, ...] = tuple(known_answer.COLOURS)) -> known_answer.Verdict:
-        """Waits for as long as the engine takes; the caller decides when that is too long."""
-        return known_answer.check(self._chat, colours)
+    def check(self) -> known_answer.Verdict:
+        return known_answer.check(self._chat())
 
-    def _chat(self, body: dict[str, Any]) -> dict[str, Any]:
-        try:
-            response = self._http.post(
-                "/v1/chat/completions",
-                json={"model": self.model_name(), **body},
-                timeout=httpx.Timeout(None, connect=_QUICK_S),
-            )
-            if response.is_error:
-                raise ServerError(f"HTTP {response.status_code}: {response.text[:500]}")
-            return dict(response.json()["choices"][0])
-        except (httpx.HTTPError, RuntimeError, ValueError, LookupError, TypeError) as error:
-            raise ServerError(f"No reply: {error}") from error
+    def recheck(self, colour: str) -> known_answer.Verdict:
+        return known_answer.recheck(self._chat(), colour)
+
+    def _chat(self) -> known_answer.Chat:
+        """Waits for as long as the engine takes; the caller decides when that is too long."""
+        endless = httpx.Timeout(None, connect=_QUICK_S)
+        return known_answer.chat_over(self._http, self.model_name(), endless)
 
     def _get(self, path: str) -> httpx.Response | None:
         try:

@@ -1,7 +1,7 @@
 """A gateway in front of an engine that somebody else runs: learn what it serves, and follow it."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -9,6 +9,7 @@ import httpx
 
 from jetson_kit.errors import AccessError, ServerError, UsageError
 from jetson_kit.events import Caution, Emit, Note
+from jetson_kit.gateway.examiner import Examiner
 from jetson_kit.gateway.refusals import Json
 from jetson_kit.gateway.server import Gateway, Upstream
 from jetson_kit.planning.limits import Limits, Vision
@@ -34,30 +35,45 @@ class Wishes:
     overrides: Mapping[str, Any] = field(default_factory=dict)
     """Fields of `Limits`."""
     thinks: bool = False
+    check_every_s: float | None = None
 
 
 def follow(gateway: Gateway, wishes: Wishes, emit: Emit, stop: threading.Event) -> None:
-    headers = {"Authorization": f"Bearer {wishes.api_key}"} if wishes.api_key else {}
     current: Upstream | None = None
-    has_opened = has_told = False
-    with httpx.Client(headers=headers, timeout=_TIMEOUT_S, trust_env=False) as client:
+    has_opened, told = False, ""
+    for found in _looks(wishes, stop):
+        if isinstance(found, Upstream):
+            if found != current:
+                if has_opened:
+                    gateway.count_restart()
+                gateway.open(found)
+                emit(Note(_summary(found, gateway)))
+                current, has_opened, told = found, True, ""
+        # A busy engine may be slow to list its models. That must not end its requests.
+        elif not (current and isinstance(found.__cause__, httpx.ReadTimeout)):
+            gateway.pause("recovering" if has_opened else "starting", found.message)
+            if found.message != told:
+                emit(Caution(f"Waiting for the engine at {wishes.url}: {found.message}."))
+            current, told = None, found.message
+
+
+def _looks(wishes: Wishes, stop: threading.Event) -> Iterator[Upstream | ServerError]:
+    """What the engine serves, or why it is of no use, once a second."""
+    headers = {"Authorization": f"Bearer {wishes.api_key}"} if wishes.api_key else {}
+    with httpx.Client(
+        base_url=wishes.url, headers=headers, timeout=_TIMEOUT_S, trust_env=False
+    ) as client:
+        examiner = Examiner(client, wishes.check_every_s) if wishes.check_every_s else None
         while True:
             try:
                 found = choose_upstream(_listed_models(client, wishes), wishes)
             except ServerError as error:
-                # A busy engine may be slow to list its models. That must not end its requests.
-                if not (current and isinstance(error.__cause__, httpx.ReadTimeout)):
-                    gateway.pause("recovering" if has_opened else "starting", error.message)
-                    if not has_told:
-                        emit(Caution(f"Waiting for the engine at {wishes.url}: {error.message}."))
-                    current, has_told = None, True
+                if examiner and not isinstance(error.__cause__, httpx.ReadTimeout):
+                    examiner.start_over()
+                yield error
             else:
-                if found != current:
-                    if has_opened:
-                        gateway.count_restart()
-                    gateway.open(found)
-                    emit(Note(_summary(found, gateway)))
-                    current, has_opened, has_told = found, True, False
+                fault = examiner.fault_of(found.model) if examiner else None
+                yield ServerError(fault) if fault else found
             if stop.wait(_POLL_S):
                 return
 
@@ -98,7 +114,7 @@ def _default_limits(context: int) -> Limits:
 
 def _listed_models(client: httpx.Client, wishes: Wishes) -> list[Json]:
     try:
-        response = client.get(f"{wishes.url}/v1/models")
+        response = client.get("/v1/models")
     except httpx.HTTPError as error:
         raise ServerError("it does not answer") from error
     if response.status_code in (401, 403):

@@ -10,6 +10,7 @@ import pytest
 from PIL import Image
 
 from jetson_kit.export.stack import engine_port
+from tests.gateway.support import question
 from tests.testbed import REPO, cached, conda_program, fake_checkpoint, free_port, python_of
 from tests.testbed.images import ensure_image, import_image
 from tests.testbed.support import answers, program, run_checked, wait_until
@@ -59,7 +60,7 @@ def test_an_export_from_a_pc_serves_on_a_board(kit, docker_host, docker_client, 
     weights, port = fake_checkpoint(kit.folder / "the $model"), free_port()
     weights.chmod(0o700)
     flags = ["--profile", "super-nano", "--image", standin.image, "--kit-image", kit_image]
-    flags += ["--model-dir", weights, "--port", port, "--offline"]
+    flags += ["--model-dir", weights, "--port", port, "--offline", "--check-every", 1]
     exported = kit.on_board(None).run(
         "export", "compose", *flags, "--", "--served-model-name", NAME
     )
@@ -84,6 +85,12 @@ def test_an_export_from_a_pc_serves_on_a_board(kit, docker_host, docker_client, 
             web.headers["Authorization"] = f"Bearer {KEY}"
             assert web.get(f"{url}/v1/models").json()["data"][0]["id"] == NAME
             assert web.get(f"http://127.0.0.1:{engine_port(port)}/v1/models").status_code == 401
+
+            standin.behaviour = "garbage"
+            wait_until(lambda: "answers wrongly" in web.get(f"{url}/ready").text, 120, "a 503")
+            assert web.post(f"{url}/v1/chat/completions", json=question()).status_code == 503
+            standin.behaviour = "normal"
+            wait_until(lambda: web.get(f"{url}/ready").is_success, 120, "service to return")
 
         (start,) = standin.starts
         assert start.image_config["size"]["longest_edge"] == 307200

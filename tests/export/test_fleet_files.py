@@ -47,7 +47,8 @@ def test_a_pc_exports_for_a_board_without_the_key_or_a_file_written(kit):
     assert not kit.home.exists()
     assert services["engine"]["runtime"] == "nvidia"
     assert services["engine"]["command"][3:5] == ["--host", "127.0.0.1"]
-    assert "0.0.0.0" in services["gateway"]["command"]
+    assert {"0.0.0.0", "--check-every=60"} <= set(services["gateway"]["command"])
+    assert "--check-every" not in kit.run("export", "compose", "--no-verify").stdout
 
 
 @pytest.mark.parametrize("downloaded", [True, False])

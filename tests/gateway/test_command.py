@@ -9,8 +9,10 @@ import pytest
 
 from jetson_kit.cli.gateway import _parse_limits
 from jetson_kit.cli.gateway_options import gateway_settings
+from jetson_kit.client import known_answer
 from jetson_kit.errors import UsageError
 from jetson_kit.events import ignore
+from jetson_kit.gateway.examiner import Examiner
 from jetson_kit.gateway.following import Wishes, choose_upstream, follow
 from jetson_kit.host.home import Home
 from jetson_kit.host.keys import key_file
@@ -109,3 +111,26 @@ def test_an_engine_without_a_list_of_models_is_taken_as_described(engine, client
     (stop := threading.Event()).set()
     follow(client.gateway, wishes, ignore, stop)
     assert client.get("/v1/models").json()["data"][0]["id"] == "mine"
+
+
+def test_an_engine_that_answers_wrongly_gets_no_requests(kit, engine):
+    # It says "Red." to every picture.
+    port = free_port()
+    process = kit.popen("gateway", "--upstream", engine.url, "--port", port, "--check-every", 600)
+    assert "(It was blue.) It said 'Red.'" in process.stderr.readline()
+    reply = httpx.post(f"http://127.0.0.1:{port}{CHAT}", json=question(), trust_env=False)
+    assert reply.status_code == 503 and "answers wrongly" in reply.text
+    wait_until(lambda: engine.paths.count("/v1/models") >= 3)
+    assert len(engine.requests) == 2
+
+
+def test_one_failed_question_does_not_take_a_trusted_engine_out_of_service(engine, monkeypatch):
+    monkeypatch.setattr(known_answer, "judge", lambda *_: "right")
+    with httpx.Client(base_url=engine.url, trust_env=False) as http:
+        examiner = Examiner(http, every_s=0)
+        assert examiner.fault_of("inner") is None
+        engine.errors = [(500, {})]
+        assert examiner.fault_of("inner") is None
+        engine.errors = [(500, {})] * 2
+        assert "HTTP 500" in examiner.fault_of("inner")
+        assert examiner.fault_of("inner") is None

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass
+from functools import partial
 from itertools import cycle
 
 from jetson_kit.client.known_answer import COLOURS, QUESTION, Verdict
@@ -94,7 +95,8 @@ class Watchdog:
         if self._question is None:
             due = time.monotonic() - self._checked >= self._patience.check_every_s
             if self._patience.verify and due:
-                self._question = self._instance.check_in_background(self._ask)
+                ask = partial(self._instance.probe.recheck, next(self._colours))
+                self._question = self._instance.check_in_background(ask)
             return None
         if not self._question.done():
             return None
@@ -108,12 +110,3 @@ class Watchdog:
         if verdict.outcome == "wrong":
             return self._instance.explain_wrong_answer(verdict.asked, verdict.answered)
         return None
-
-    def _ask(self) -> Verdict:
-        """One picture as a rule. A restart costs minutes, so a bad reply gets a second try."""
-        probe = self._instance.probe
-        try:
-            verdict = probe.check((next(self._colours),))
-        except ServerError:
-            return probe.check()
-        return probe.check() if verdict.outcome == "wrong" else verdict
