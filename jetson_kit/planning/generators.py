@@ -24,8 +24,10 @@ def modes_on(generator: Generator, engine: str) -> list[Mode]:
     return [mode for mode in generator.modes if mode not in generator.lacks.get(engine, ())]
 
 
-def refuse_lacking(generator: Generator, model: str, engine: str, needed: Iterable[Mode]) -> None:
-    offered = modes_on(generator, engine)
+def refuse_lacking(
+    generator: Generator, model: str, engine: str | None, needed: Iterable[Mode]
+) -> None:
+    offered = modes_on(generator, engine) if engine else generator.modes
     for mode in needed:
         if mode not in offered:
             by_engine = mode in generator.modes

@@ -76,6 +76,9 @@ def test_the_task_follows_from_the_model_and_the_engine(kit, choices, engine, ta
         ("generate x --size 100x100", 2, "multiples of 16"),
         ("generate x -o start.mp4", 2, "--force"),
         ("generate x -i steps.json", 10, "not a video file"),
+        ("generate x --model cosmos3-edge --audio", 3, "has no audio"),
+        # Only the server can say whether it is the one engine that continues Edge's clips.
+        ("generate x --model cosmos3-edge -i start.mp4", 9, "serve --task generate"),
         ("generate x", 9, "serve --task generate"),
         ("generate x --gpus 2", 2, "without --samples"),
     ],

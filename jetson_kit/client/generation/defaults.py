@@ -19,6 +19,11 @@ _TOLD_THE_SAMPLER = ("vllm-omni", "diffusers")
 _ACTION_SAMPLER = {"steps": 30, "guidance": 1.0, "shift": 10.0}
 
 
+def refuse_on_any_engine(order: Order, generator: Generator, model: str) -> None:
+    refuse_lacking(generator, model, None, order.needs)
+    _refuse_sampler(order, generator, model)
+
+
 def completed(order: Order, generator: Generator, model: str, engine: str, emit: Emit) -> Order:
     refuse_lacking(generator, model, engine, order.needs)
     _refuse_sampler(order, generator, model)
