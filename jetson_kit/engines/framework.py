@@ -42,6 +42,7 @@ def launch(plan: Plan, place: Place) -> Launch:
         inner_port=_INNER_PORT,
         more_ports=(gradio_port,) if gradio_port else (),
         api="framework",
+        needs_inbox=True,
         guardrails=not job.choices.no_guardrails,
         host_files={_ENTRY: Path(__file__).with_name("entries") / "framework_ray.py"},
     )
@@ -58,6 +59,7 @@ def launch(plan: Plan, place: Place) -> Launch:
         ),
         health_path="/healthz",
         api="openpi",
+        needs_inbox=False,
         inner_port=None,
         host_files={},
     )

@@ -13,7 +13,6 @@ if TYPE_CHECKING:
 
 DEFAULT_PORT = 8000
 INBOX = "/inputs"
-"""Where an engine that takes only paths finds the files of a request."""
 
 Api = Literal["chat", "openpi", "vllm-omni", "nim", "trtllm", "framework"]
 """What an engine speaks: OpenAI's chat, a robot's socket, or one of the generators' APIs."""
@@ -66,6 +65,8 @@ class Launch:
     guardrails: bool = False
     host_files: Mapping[str, Path] = field(default_factory=dict)
     """Paths in the container, and this machine's files that are mounted there."""
+    needs_inbox: bool = False
+    """It takes only paths, so the files of a request go to `INBOX`."""
     listens: bool = True
 
     @property

@@ -169,7 +169,7 @@ def container_here(home: Home, plan: Plan, launch: Launch) -> Container | None:
         return Container(launch, image.tag, image.digest, ())
     mounts = overlay.mounts_for(home, folder, launch.place.model_path, launch.files)
     mounts += tuple(Mount(source, target) for target, source in launch.host_files.items())
-    if launch.api == "framework":
+    if launch.needs_inbox:
         mounts += (Mount(home.inbox, INBOX),)
     return Container(launch, image.tag, image.digest, mounts)
 
@@ -177,7 +177,7 @@ def container_here(home: Home, plan: Plan, launch: Launch) -> Container | None:
 def write_files(home: Home, plan: Plan, launch: Launch) -> None:
     """Put the changed config files where the launch expects them."""
     checkpoint = plan.job.checkpoint
-    if launch.api == "framework":
+    if launch.needs_inbox:
         shutil.rmtree(home.inbox, ignore_errors=True)
         home.inbox.mkdir(parents=True, exist_ok=True)
     if plan.job.image:

@@ -7,7 +7,8 @@ from typing import Any
 import httpx
 
 from jetson_kit.client.endpoint import Endpoint
-from jetson_kit.errors import AccessError, ServerError, UnsupportedError
+from jetson_kit.client.served import refuse_unless_it_chats
+from jetson_kit.errors import AccessError, ServerError
 from jetson_kit.events import Emit, Note
 from jetson_kit.host.home import Home
 from jetson_kit.host.keys import KEY_VARIABLE
@@ -66,11 +67,7 @@ def wait_for_models(endpoint: Endpoint, emit: Emit) -> list[dict[str, Any]]:
             f"{endpoint.url}/models lists no model (HTTP {status}).",
             next_step="give --url the address that jetson-cosmos status shows on the server",
         )
-    if models[0].get("api", "chat") != "chat":
-        raise UnsupportedError(
-            f"The WebUI needs a reasoner, and {endpoint.url} generates or acts.",
-            next_step="jetson-cosmos stop, then jetson-cosmos serve --task reason",
-        )
+    refuse_unless_it_chats(models)
     return models
 
 

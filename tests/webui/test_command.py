@@ -39,6 +39,7 @@ def test_a_taken_port_is_refused_before_anything_else(kit):
     [
         ({"key": "secret"}, [], 6, "JETSON_COSMOS_API_KEY"),
         ({"card": {}}, [], 9, "lists no model"),
+        ({"card": {"id": "nano", "api": "vllm-omni"}}, [], 3, "serve --task reason"),
         ({}, ["--container"], 2, "--image"),
         ({}, ["--offline"], 5, "jetson-cosmos setup"),
         ({}, ["--prompt", " "], 2, "prompt is empty"),

@@ -76,7 +76,7 @@ class Instance:
                 socket_path=launch.socket_path,
                 generator=generator_name(catalog_of(self.home), name, kind),
                 guardrails=launch.guardrails,
-                inbox=self.home.inbox if launch.api == "framework" else None,
+                inbox=self.home.inbox if launch.needs_inbox else None,
             )
         own_name = launch.model_name if launch.model_name != launch.place.model_path else None
         context = self.probe.max_model_len() or launch.limits.max_model_len
