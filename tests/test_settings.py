@@ -78,3 +78,14 @@ def test_the_pages_port_is_read_from_its_own_table(kit, command):
         (kit.home / "config.toml").write_text(f"[webui]\nport = {port}")
         done = kit.run(command, "--port", free_port())
     assert re.search(rf"{port}.* already in use", done.stdout + done.stderr)
+
+
+def test_up_opens_the_page_on_no_more_addresses_than_the_file_names(kit):
+    kit.home.mkdir()
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        settings = f'[webui]\nlan = true\nhost = "127.0.0.2"\nport = {port}'
+        (kit.home / "config.toml").write_text(settings)
+        # Every address would clash with the taken port; this one gets as far as the model.
+        done = kit.run("up", "--model", "no-such-model")
+    assert "no-such-model" in done.stderr and "already in use" not in done.stderr

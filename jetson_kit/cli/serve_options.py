@@ -7,7 +7,10 @@ import typer
 
 from jetson_kit.cli.gateway_options import AllowHost, AllowMediaHost, AllowOrigin, NoFit
 
-Offline = Annotated[bool, typer.Option("--offline/--online", help="Download nothing.")]
+Offline = Annotated[
+    bool,
+    typer.Option("--offline/--online", help="Download nothing. --online overrides config.toml."),
+]
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ CHOICES = (
 # A broken file must not keep anybody from looking at the server or stopping it.
 _NO_SETTINGS = ("status", "logs", "stop")
 _SHARED_TABLES = dict.fromkeys(("up", "export", "service", "doctor"), "serve")
-_WEBUI_FLAGS_ELSEWHERE = {"port": "webui_port", "lan": "lan"}
+_WEBUI_FLAGS_ELSEWHERE = {"host": "webui_host", "port": "webui_port", "lan": "lan"}
 
 
 def defaults_for(command: Any, command_names: Collection[str]) -> dict[str, Any]:

@@ -27,6 +27,10 @@ def up(
     ctx: typer.Context,
     choices: Choices,
     flags: ServeFlags,
+    webui_host: Annotated[
+        str | None,
+        typer.Option(help="The page's address, 127.0.0.1 by default. Others imply --lan."),
+    ] = None,
     webui_port: Annotated[
         int, typer.Option(min=1, max=65535, help="The page's port.")
     ] = webui.DEFAULT_PORT,
@@ -37,7 +41,7 @@ def up(
     """Run setup, serve and webui. Ctrl-C stops what it started."""
     home = Home.current()
     server = Daemon(home, "server")
-    page = webui.WebuiOptions(port=webui_port, lan=lan, offline=flags.offline)
+    page = webui.WebuiOptions(host=webui_host, port=webui_port, lan=lan, offline=flags.offline)
     starts_server = server.pid() is None
     # A taken port is told before the long steps, not after them.
     if webui.current(home) is None:

@@ -7,9 +7,9 @@ import typer
 from jetson_kit.cli.app import command_app
 from jetson_kit.cli.output import JsonFlag, say, say_json, tell
 from jetson_kit.cli.progress import reporting
+from jetson_kit.cli.serve_options import Offline
 from jetson_kit.client.endpoint import api_base
 from jetson_kit.flows import webui as flow
-from jetson_kit.cli.serve_options import Offline
 from jetson_kit.host.daemon import Daemon, is_detached
 from jetson_kit.host.home import Home
 from jetson_kit.webui.record import password_file
@@ -18,7 +18,11 @@ app = command_app()
 
 Lan = Annotated[
     bool,
-    typer.Option("--lan/--no-lan", help="Open the page to the network, with TLS and a password."),
+    typer.Option(
+        "--lan/--no-lan",
+        help="Open the page to the network, with TLS and a password. "
+        "--no-lan overrides config.toml.",
+    ),
 ]
 
 

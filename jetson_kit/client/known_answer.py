@@ -80,9 +80,9 @@ def chat_over(http: httpx.Client, model: str, timeout: httpx.Timeout) -> Chat:
             response = http.post(
                 "/v1/chat/completions", json={"model": model, **body}, timeout=timeout
             )
-            if response.is_error:
-                raise ServerError(f"HTTP {response.status_code}: {response.text[:500]}")
-            return dict(response.json()["choices"][0])
+            return dict(response.raise_for_status().json()["choices"][0])
+        except httpx.HTTPStatusError as error:
+            raise ServerError(f"HTTP {response.status_code}: {response.text[:500]}") from error
         except (httpx.HTTPError, RuntimeError, ValueError, LookupError, TypeError) as error:
             raise ServerError(f"No reply: {error}") from error
 

@@ -124,12 +124,14 @@ def test_an_engine_that_answers_wrongly_gets_no_requests(kit, engine):
     assert len(engine.requests) == 2
 
 
-def test_one_failed_question_does_not_take_a_trusted_engine_out_of_service(engine, monkeypatch):
+def test_a_full_queue_or_one_failed_question_leaves_a_good_engine_in_service(engine, monkeypatch):
     monkeypatch.setattr(known_answer, "judge", lambda *_: "right")
     with httpx.Client(base_url=engine.url, trust_env=False) as http:
         examiner = Examiner(http, every_s=0)
         assert examiner.fault_of("inner") is None
         engine.errors = [(500, {})]
+        assert examiner.fault_of("inner") is None
+        engine.errors = [(429, {})] * 2
         assert examiner.fault_of("inner") is None
         engine.errors = [(500, {})] * 2
         assert "HTTP 500" in examiner.fault_of("inner")
