@@ -21,7 +21,7 @@ Lan = Annotated[
     typer.Option(
         "--lan/--no-lan",
         help="Open the page to the network, with TLS and a password. "
-        "--no-lan overrides config.toml.",
+        "--no-lan overrides lan = true in config.toml.",
     ),
 ]
 

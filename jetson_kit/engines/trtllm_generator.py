@@ -19,11 +19,13 @@ def launch(plan: Plan, place: Place) -> Launch:
         program = (*generating.torchrun(job.gpus), "-m", "tensorrt_llm.commands.serve")
     elif job.checkpoint.shape.kind == "cosmos3-edge":
         config = None
+    # With neither flag, a checkpoint that can also reason is served as a reasoner.
+    planned = {"visual_gen_args": config, "enable_visual_gen": config is None}
     # NGC's entrypoint sets up the library paths.
     entrypoint = program_of(plan, "env")
     return Launch(
         program=(*entrypoint, *program, place.model_path),
-        flags=flags.merged({"visual_gen_args": config}, job.choices.engine_flags),
+        flags=flags.merged(planned, job.choices.engine_flags),
         place=place,
         model_name="",
         limits=replace(plan.limits, max_num_seqs=1),

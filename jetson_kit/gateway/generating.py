@@ -23,7 +23,7 @@ _VIDEOS = (
 )
 ROUTES = {
     "vllm-omni": _VIDEOS,
-    "trtllm": _VIDEOS,
+    "trtllm": (*_VIDEOS, "GET /v1/images/ID/content"),
     "nim": ("POST /v1/infer", "GET /v1/metadata"),
     "framework": ("POST /generate", "GET /models", "GET /outputs/ID/FILE"),
 }

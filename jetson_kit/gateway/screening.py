@@ -83,6 +83,9 @@ def _checked(name: str, value: Any, upstream: Upstream, spooled: ExitStack) -> A
     if _NAMES_A_FILE.fullmatch(name):
         raise _not_fetched(name)
     if isinstance(value, dict):
+        # TensorRT-LLM's references say how their content is to be read.
+        if value.get("format") in ("path", "url"):
+            raise _not_fetched(name)
         return {key: _checked(key, each, upstream, spooled) for key, each in value.items()}
     if isinstance(value, list):
         return [_checked(name, each, upstream, spooled) for each in value]

@@ -165,6 +165,11 @@ def test_super_takes_as_few_gpus_as_hold_it(kit):
     assert flag(nano, "--dp-shard-size") == "1"
 
 
+def test_edge_on_trtllm_is_told_to_generate(node):
+    plan = node.json("plan", "--model=cosmos3-edge", "--engine=trtllm", "--task=generate")
+    assert "--enable_visual_gen" in plan["command"]
+
+
 def test_edges_policy_gets_its_own_flags_on_the_framework(node):
     for model in ("edge", "nano"):
         plan = node.json(

@@ -7,6 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import httpx
 import pytest
 
+from jetson_kit.gateway.generating import route_of
 from jetson_kit.gateway.server import Gateway, GatewaySettings, Upstream
 from jetson_kit.planning.limits import Limits
 from tests.testbed import wait_until
@@ -61,6 +62,7 @@ def test_paths_addresses_and_the_guardrails_switch_never_reach_the_engine(gatewa
         {"extra_params": {"edge": "/tmp/a.mp4"}},
         {"extra_params": {"guardrails": False}},
         {"extra_params": {"use_guardrails": 0}},
+        {"image_reference": {"content": "a.png", "format": "path"}},
         {"lora": {"name": "a"}},
     ):
         assert http.post("/v1/videos", files=as_form({"prompt": "x", **fields})).status_code == 400
@@ -99,4 +101,6 @@ def test_only_the_engines_listed_routes_are_open_and_only_with_the_key(gateway):
     assert http.post("/v1/infer", json={}, headers={"Authorization": ""}).status_code == 401
     for route in ("/v1/videos", "/v1/chat/completions", "/start_profile"):
         assert http.post(route, json={}).status_code == 404
+    assert route_of("trtllm", "GET", "/v1/images/image_0a/content")
+    assert not route_of("vllm-omni", "GET", "/v1/images/image_0a/content")
     assert not reached

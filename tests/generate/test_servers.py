@@ -4,10 +4,13 @@ import json
 import signal
 import subprocess
 
+import av
+import numpy as np
 import psutil
 import pytest
 from PIL import Image
 
+from jetson_kit.media.encoding import encode_video
 from tests.engines.parts import LOW_LIMITS, list_image
 from tests.engines.test_serving import stop
 from tests.generate import parts
@@ -92,6 +95,13 @@ def test_trtllm_is_not_taken_for_hung_while_it_generates(node, docker_host, gene
     choices = ["--engine=trtllm", "--task=generate", "--model=nano", "--image", generators_image]
     Server(node.use_docker(docker_host), *choices).start("--no-guardrails", "--hang-timeout=2")
     make(node, "text2image", "image2video", "audio", "transfer", "inverse_dynamics")
+    noise = np.random.default_rng(0).integers(0, 256, (25, 384, 640, 3), np.uint8)
+    assert (node.folder / "big.mp4").write_bytes(encode_video(noise, 24)) > 2**20
+    node.json("generate", "x", "--control=depth", "--control-clip=big.mp4", "-i", "start.mp4")
+    with av.open(node.folder / "a.mkv", "w") as output:
+        video = output.add_stream("libx264", 24, width=640, height=384)
+        output.mux([*video.encode(av.VideoFrame.from_ndarray(noise[0])), *video.encode()])
+    assert "only MP4 and AVI" in node.run("generate", "x", "-i", "a.mkv").stderr
     slow = node.run("generate", "slow", *ORDERS["text2video"])
     assert (slow.returncode, "without guardrails" in slow.stderr) == (0, True), slow.stderr
     assert node.json("status")["restarts"] == 0

@@ -17,7 +17,7 @@ def generate(connection: Connection, order: Order, emit: Emit) -> Made:
         negative_prompt=order.negative_prompt,
         input_reference=order.reference and order.reference.data_url,
         resolution="{}_{}_{}".format(*BUCKETS[order.size]) if order.size else None,
-        num_frames=order.frames,
+        num_frames=1 if order.picture else order.frames,
         fps=order.fps and float(order.fps),
         num_inference_steps=order.steps,
         guidance_scale=order.guidance,

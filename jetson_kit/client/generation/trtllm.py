@@ -2,16 +2,19 @@
 
 import base64
 import json
+import re
 from typing import Any
 
 from jetson_kit.client.connection import Connection
 from jetson_kit.client.generation.order import Made, Order, given
+from jetson_kit.errors import InputError
 from jetson_kit.events import Emit
 from jetson_kit.media.encoding import encode_video
 
+_MP4_OR_AVI = re.compile(rb".{4}ftyp|RIFF.{4}AVI ", re.DOTALL)
+
 
 def generate(connection: Connection, order: Order, emit: Emit) -> Made:
-    extras = _extras(order)
     fields = given(
         prompt=order.prompt,
         negative_prompt=order.negative_prompt,
@@ -21,22 +24,36 @@ def generate(connection: Connection, order: Order, emit: Emit) -> Made:
         seed=order.seed,
     )
     if order.picture:
-        body = fields | {"format": "png", "response_format": "b64_json", "extra_params": extras}
-        reply = connection.document("POST", "/v1/images/generations", json=body)
+        fields |= {"format": "png", "response_format": "b64_json", "extra_params": _extras(order)}
+        reply = connection.document("POST", "/v1/images/generations", json=fields)
         return Made(base64.b64decode(reply["data"][0]["b64_json"]))
     fields |= given(
         num_frames=order.frames,
         fps=order.fps,
-        seconds=order.frames / order.fps if order.frames and order.fps else None,
         format="safetensors" if order.action else "mp4",
         response_format="file",
     )
-    request: dict[str, Any] = {"json": fields | {"extra_params": extras}}
-    if reference := order.reference:
-        upload = {"video_reference" if reference.is_clip else "image_reference": reference.part}
-        request = {"data": fields | {"extra_params": json.dumps(extras)}, "files": upload}
-    content = connection.content("POST", "/v1/videos/sync", **request)
+    content = connection.content("POST", "/v1/videos/sync", **_video_request(order, fields))
     return _from_tensors(content) if order.action else Made(content)
+
+
+def _video_request(order: Order, fields: dict[str, Any]) -> dict[str, Any]:
+    reference, control = order.reference, order.control and order.control.clip
+    for upload in (reference, control):
+        if upload and upload.is_clip and not _MP4_OR_AVI.match(upload.data):
+            raise InputError(
+                "TensorRT-LLM reads only MP4 and AVI clips.",
+                next_step="convert it: ffmpeg -i FILE clip.mp4",
+            )
+    extras = _extras(order)
+    if reference is None:
+        return {"json": fields | {"extra_params": extras}}
+    name = "video_reference" if reference.is_clip else "image_reference"
+    if control:
+        # The control clip is text among the extras, and a form's text ends at 1 MiB.
+        inline = {"content": reference.data_url, "format": "base64"}
+        return {"json": fields | {"extra_params": extras, name: inline}}
+    return {"data": fields | {"extra_params": json.dumps(extras)}, "files": {name: reference.part}}
 
 
 def _extras(order: Order) -> dict[str, Any]:
@@ -52,6 +69,7 @@ def _extras(order: Order) -> dict[str, Any]:
         extras |= given(
             action_mode=action.mode,
             domain_name=action.domain,
+            raw_action_dim=action.width,
             action_chunk_size=action.chunk,
             action=action.steps,
         )
