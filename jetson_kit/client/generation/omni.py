@@ -1,6 +1,5 @@
 """vLLM-Omni. A clip is a job: only a job can be cancelled, and only a job returns actions."""
 
-import base64
 import json
 import time
 from contextlib import suppress
@@ -9,6 +8,7 @@ from urllib.parse import quote
 
 from jetson_kit.client.connection import Connection
 from jetson_kit.client.generation.buckets import BUCKETS
+from jetson_kit.client.generation.openai_style import action_extras, common_fields, request_picture
 from jetson_kit.client.generation.order import Made, Order, given
 from jetson_kit.errors import KitError, ServerError
 from jetson_kit.events import Emit, Progress
@@ -19,10 +19,8 @@ _CANCEL_S = 10
 
 def generate(connection: Connection, order: Order, emit: Emit) -> Made:
     if order.picture:
-        body = given(**_fields(order), extra_params=_extras(order) or None)
-        body["response_format"] = "b64_json"
-        reply = connection.document("POST", "/v1/images/generations", json=body)
-        return Made(base64.b64decode(reply["data"][0]["b64_json"]))
+        extras = given(extra_params=_extras(order) or None)
+        return request_picture(connection, _fields(order) | extras)
     job = connection.document("POST", "/v1/videos", files=video_form(order))
     path = f"/v1/videos/{quote(job['id'], safe='')}"
     try:
@@ -54,15 +52,7 @@ def video_form(order: Order, **extras: Any) -> dict[str, Any]:
 
 
 def _fields(order: Order) -> dict[str, Any]:
-    return given(
-        prompt=order.prompt,
-        negative_prompt=order.negative_prompt,
-        size=order.size_text,
-        num_inference_steps=order.steps,
-        guidance_scale=order.guidance,
-        flow_shift=order.shift,
-        seed=order.seed,
-    )
+    return common_fields(order) | given(flow_shift=order.shift)
 
 
 def _extras(order: Order) -> dict[str, Any]:
@@ -72,14 +62,8 @@ def _extras(order: Order) -> dict[str, Any]:
     if order.control and order.size:
         # Its shape follows the control.
         extras["resolution"] = BUCKETS[order.size][0]
-    if action := order.action:
-        extras |= given(
-            action_mode=action.mode,
-            domain_name=action.domain,
-            raw_action_dim=action.width,
-            action_chunk_size=action.chunk,
-            action=action.steps,
-        )
+    if order.action:
+        extras |= action_extras(order.action)
     return extras
 
 

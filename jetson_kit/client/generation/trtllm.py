@@ -1,11 +1,11 @@
 """TensorRT-LLM. Its routes are vLLM-Omni's, but most of its names are not."""
 
-import base64
 import json
 import re
 from typing import Any
 
 from jetson_kit.client.connection import Connection
+from jetson_kit.client.generation.openai_style import action_extras, common_fields, request_picture
 from jetson_kit.client.generation.order import Made, Order, given
 from jetson_kit.errors import InputError
 from jetson_kit.events import Emit
@@ -15,18 +15,10 @@ _MP4_OR_AVI = re.compile(rb".{4}ftyp|RIFF.{4}AVI ", re.DOTALL)
 
 
 def generate(connection: Connection, order: Order, emit: Emit) -> Made:
-    fields = given(
-        prompt=order.prompt,
-        negative_prompt=order.negative_prompt,
-        size=order.size_text,
-        num_inference_steps=order.steps,
-        guidance_scale=order.guidance,
-        seed=order.seed,
-    )
+    fields = common_fields(order)
     if order.picture:
-        fields |= {"format": "png", "response_format": "b64_json", "extra_params": _extras(order)}
-        reply = connection.document("POST", "/v1/images/generations", json=fields)
-        return Made(base64.b64decode(reply["data"][0]["b64_json"]))
+        fields |= {"format": "png", "extra_params": _extras(order)}
+        return request_picture(connection, fields)
     fields |= given(
         num_frames=order.frames,
         fps=order.fps,
@@ -65,14 +57,8 @@ def _extras(order: Order) -> dict[str, Any]:
     )
     if control := order.control:
         extras[control.kind] = {"control": control.clip.base64} if control.clip else True
-    if action := order.action:
-        extras |= given(
-            action_mode=action.mode,
-            domain_name=action.domain,
-            raw_action_dim=action.width,
-            action_chunk_size=action.chunk,
-            action=action.steps,
-        )
+    if order.action:
+        extras |= action_extras(order.action)
     return extras
 
 
