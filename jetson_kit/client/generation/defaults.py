@@ -19,14 +19,14 @@ _TOLD_THE_SAMPLER = ("vllm-omni", "diffusers")
 _ACTION_SAMPLER = {"steps": 30, "guidance": 1.0, "shift": 10.0}
 
 
-def refuse_on_any_engine(order: Order, generator: Generator, model: str) -> None:
-    refuse_lacking(generator, model, None, order.needs)
+def refuse_impossible(order: Order, generator: Generator, model: str, engine: str | None) -> None:
+    """With no engine, only what none of them can make."""
+    refuse_lacking(generator, model, engine, order.needs)
     _refuse_sampler(order, generator, model)
 
 
 def completed(order: Order, generator: Generator, model: str, engine: str, emit: Emit) -> Order:
-    refuse_lacking(generator, model, engine, order.needs)
-    _refuse_sampler(order, generator, model)
+    refuse_impossible(order, generator, model, engine)
     if order.action:
         return _for_actions(order, generator, engine)
     if generator.known and not order.control:

@@ -12,7 +12,7 @@ from jetson_kit.catalog.schema import Catalog, Generator
 from jetson_kit.client.connection import Connection
 from jetson_kit.client.errors import ServerUnavailableError
 from jetson_kit.client.generation import server
-from jetson_kit.client.generation.defaults import completed, refuse_on_any_engine
+from jetson_kit.client.generation.defaults import completed, refuse_impossible
 from jetson_kit.client.generation.order import Made, Order
 from jetson_kit.errors import UnsupportedError, UsageError
 from jetson_kit.events import Caution, Emit, Note, ignore
@@ -63,9 +63,10 @@ def _by_server(
         lookup(server.MODULES, choices.engine, "engine")
     # What the flags alone rule out needs no server to be refused.
     if choices.model and (named := generator_for(catalog, choices.model)):
-        refuse_on_any_engine(order, named, choices.model)
         if choices.engine:
             completed(order, named, choices.model, choices.engine, ignore)
+        else:
+            refuse_impossible(order, named, choices.model, None)
     try:
         found = server.identify(connection)
     except ServerUnavailableError as error:
