@@ -12,8 +12,12 @@ _HOST = re.compile(r"(\[[0-9A-Fa-f:.]+\]|[\w.-]+)(?::(\d{1,5}))?(?=[/?]|\Z)")
 _AFTER_LOGIN_NUMERIC = re.compile(r"@\d{1,3}(\.\d{1,3}){3}(:\d+)?[/?]")
 _SECRET_PARAMETER = re.compile(r"[/?&;_](?:pass\w*|pwd|pw|token|key|auth|secret)=", re.IGNORECASE)
 _STREAM_CHOICE = re.compile(r"[?&_]((?:channel|camera|subtype)=\d{1,3})(?=[&_]|\Z)")
-# These choose what the bare address gives, and names that are in users' MQTT topics lack them.
-_DEFAULT_STREAMS = ("camera=1", "subtype=0")
+# Makers' paths are short words and numbers, as in h264Preview_01_main. A key is not.
+_WORD_OR_NUMBER = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
+_LIKE_A_KEY = re.compile(
+    r"[a-z\d]{14}|[a-f\d]{8}|\d{6}|[^aeiouy\W\d_]{6}|key|token|secret|passw|[%+~!$]|.{28}", re.I
+)
+_KEY_FOLLOWS = re.compile(r"(api.?|stream.?)?key|token|secret|auth|password", re.IGNORECASE)
 _IP_ADDRESS = re.compile(r"[\d.]+|\[.*")
 _USUAL_PORTS = {80, 322, 443, 554, 1883, 1935, 7441, 7447, 8000, 8080, 8554, 8883}
 # On UniFi's ports, the path is the secret.
@@ -44,8 +48,7 @@ class Address:
             path = ""
         elif "=" in path:
             path = path.partition("=")[0].rpartition("/")[0]
-        choices = _STREAM_CHOICE.findall(self.rest)
-        choice = "&".join(each for each in choices if each not in _DEFAULT_STREAMS)
+        choice = "&".join(_STREAM_CHOICE.findall(self.rest))
         return self.origin + path + (f"?{choice}" if choice else "")
 
     @property
@@ -73,6 +76,25 @@ class Address:
         if _ODD_ESCAPE.search(self.login) or "\ufffd" in unquote(self.login):
             readings.reverse()
         return list(dict.fromkeys(quote(each, safe=":!$&'()*,;=") for each in readings))
+
+
+def without_keys(shown: str) -> str:
+    """A camera's address with `***` for each part of its path that may be a key."""
+    address, mark, choice = shown.partition("?")
+    scheme, _, host, *parts = address.split("/")
+    # In RTMP, whatever follows the application's name is the stream key.
+    first_key = min(1, len(parts) - 1) if scheme.startswith("rtmp") else len(parts)
+    safe = []
+    for number, (before, part) in enumerate(zip(["", *parts], parts, strict=False)):
+        typed = VARIABLE.sub("", part)
+        is_key = number >= first_key or _KEY_FOLLOWS.fullmatch(before) or _looks_random(typed)
+        safe.append("***" if typed and is_key else part)
+    return "/".join([scheme, "", host, *safe]) + mark + choice
+
+
+def _looks_random(part: str) -> bool:
+    changes = (len(_WORD_OR_NUMBER.findall(run)) for run in re.split(r"[\W_]", part))
+    return bool(_LIKE_A_KEY.search(part)) or max(changes) > 3
 
 
 def expand(text: str) -> str:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
 from jetson_kit.errors import InputError, UsageError
-from jetson_kit.media.addresses import VARIABLE, Address, expand, split_address
+from jetson_kit.media.addresses import VARIABLE, Address, expand, split_address, without_keys
 from jetson_kit.media.cameras.base import Camera
 
 
@@ -31,10 +31,10 @@ class NetworkCamera(Camera):
         assert isinstance(camera, NetworkCamera)
         origin = camera.parts.origin
         # Some recorders take a token as the path.
-        path = "" if VARIABLE.fullmatch(typed) else camera.name.removeprefix(origin)
+        path = "" if VARIABLE.fullmatch(typed) else camera.parts.shown.removeprefix(origin)
         for found in VARIABLE.finditer(typed):
             path = path.replace(expand(f"://{found[0]}")[3:], found[0])
-        return replace(camera, name=origin + path)
+        return replace(camera, name=without_keys(origin + path))
 
     @classmethod
     def parse(cls, typed: str) -> Camera:
@@ -49,7 +49,8 @@ class NetworkCamera(Camera):
             )
         if not (address := split_address(f"{scheme}://{rest}", is_camera=True)):
             raise not_an_address()
-        return cls(address.shown, address.url, frozenset(options), tuple(address.urls[1:]))
+        name = without_keys(address.shown)
+        return cls(name, address.url, frozenset(options), tuple(address.urls[1:]))
 
     @property
     def parts(self) -> Address:
