@@ -7,11 +7,19 @@ from typing import Any
 
 from jetson_kit.planning.limits import Limits
 from jetson_kit.planning.plan import Plan
+from jetson_kit.units import GIB
 
 DEFAULT_PORT = 8000
 INBOX = "/inputs"
 QUIET_ENV = {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "DO_NOT_TRACK": "1"}
 CACHE_VOLUME = {"jetson-cosmos-cache": "/root/.cache"}
+COMPILE_CACHES = {
+    "CUDA_CACHE_PATH": "/root/.cache/cuda",
+    "CUDA_CACHE_MAXSIZE": str(4 * GIB),
+    "TRITON_CACHE_DIR": "/root/.cache/triton",
+    "TORCHINDUCTOR_CACHE_DIR": "/root/.cache/inductor",
+}
+"""By default these lie outside the volume, so every start would compile again."""
 ENTRIES = Path(__file__).with_name("entries")
 """Scripts that run in an engine's own environment."""
 

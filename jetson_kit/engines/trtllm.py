@@ -5,7 +5,14 @@ from typing import TYPE_CHECKING
 
 from jetson_kit.engines import flags
 from jetson_kit.engines.base import Engine
-from jetson_kit.engines.launch import CACHE_VOLUME, QUIET_ENV, Launch, Place, program_of
+from jetson_kit.engines.launch import (
+    CACHE_VOLUME,
+    COMPILE_CACHES,
+    QUIET_ENV,
+    Launch,
+    Place,
+    program_of,
+)
 from jetson_kit.engines.model_files import capped_processors
 from jetson_kit.planning.checkpoint import Checkpoint
 from jetson_kit.planning.plan import Choices, Estimate, Plan
@@ -56,7 +63,7 @@ class TensorRtLlm(Engine):
             model_name=place.model_path,
             # The image lacks the OpenCV with which it would read a clip.
             limits=replace(plan.limits, max_video_pixels=0),
-            env={**QUIET_ENV, "TRTLLM_NO_USAGE_STATS": "1"},
+            env={**QUIET_ENV, **COMPILE_CACHES, "TRTLLM_NO_USAGE_STATS": "1"},
             files=capped_processors(job.checkpoint, plan.limits, tiles=1),
             gpu=True,
             volumes=CACHE_VOLUME,

@@ -10,7 +10,14 @@ from typing import Any
 
 from jetson_kit.engines import flags
 from jetson_kit.engines.base import Engine
-from jetson_kit.engines.launch import CACHE_VOLUME, QUIET_ENV, Launch, Place, program_of
+from jetson_kit.engines.launch import (
+    CACHE_VOLUME,
+    COMPILE_CACHES,
+    QUIET_ENV,
+    Launch,
+    Place,
+    program_of,
+)
 from jetson_kit.engines.model_files import capped_processors, without_fp8_kv
 from jetson_kit.errors import UsageError
 from jetson_kit.planning.checkpoint import Checkpoint
@@ -43,6 +50,9 @@ _EVERY_FRAME = {"video": {"num_frames": -1, "video_backend": "opencv"}}
 _GPU_ENV = {"VLLM_DISABLED_KERNELS": "HummingFP8ScaledMMLinearKernel"}
 # 0.26 turns on FlashInfer's sampler, and JetPack 7 lacks the headers to compile it.
 _JETSON_ENV = {"VLLM_USE_FLASHINFER_SAMPLER": "0"}
+# Even in eager mode the first request for a score calls torch.compile, which needs a compiler
+# and memory that no plan counts.
+_EAGER_ENV = {"TORCHDYNAMO_DISABLE": "1"}
 _NGC_IMAGE = re.compile(r"/nvidia/vllm[:@]")
 _NGC_ENTRYPOINT = "/opt/nvidia/nvidia_entrypoint.sh"
 
@@ -94,9 +104,10 @@ class Vllm(Engine):
         files = capped_processors(job.checkpoint, plan.limits, tiles)
         if not _keeps_fp8_kv(job):
             files |= without_fp8_kv(job.checkpoint)
+        merged = flags.merged(planned, job.choices.engine_flags)
         return Launch(
             program=(*_program(plan), "serve", place.model_path),
-            flags=flags.merged(planned, job.choices.engine_flags),
+            flags=merged,
             place=place,
             model_name=(own.get("served-model-name") or [place.model_path])[0],
             limits=_overridden(plan.limits, own),
@@ -105,6 +116,8 @@ class Vllm(Engine):
                 "VLLM_NO_USAGE_STATS": "1",
                 "VLLM_HOST_IP": "127.0.0.1",
                 "GLOO_SOCKET_IFNAME": "lo",
+                **COMPILE_CACHES,
+                **(_EAGER_ENV if "enforce-eager" in flags.given(merged) else {}),
                 **(_GPU_ENV if gpu else {}),
                 **(_JETSON_ENV | soc.env if soc else {}),
             },

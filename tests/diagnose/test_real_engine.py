@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.testbed import free_port
-from tests.testbed.engines import SMOLVLM_FLAGS
+from tests.testbed.engines import BARE_ENV, SMOLVLM_FLAGS
 
 pytestmark = pytest.mark.stack
 
@@ -21,6 +21,7 @@ def failed_run(docker_client, vllm_image, smolvlm_dir):
             network_mode="host",
             shm_size="1g",
             volumes=[f"{smolvlm_dir}:/model:ro"],
+            environment={**BARE_ENV, **options.pop("environment", {})},
             **options,
         )
         try:

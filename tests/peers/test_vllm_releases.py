@@ -32,6 +32,7 @@ from jetson_kit.serve.task import Task
 from tests.engines.test_choosing import MACHINES
 from tests.planning.jobs import CATALOG, facts_of
 from tests.testbed import free_port, wait_until
+from tests.testbed.engines import NEVER_COMPILE
 from tests.testbed.images import vllm_release_prefix, vllm_releases_image
 
 pytestmark = [pytest.mark.peers, pytest.mark.timeout(1800)]
@@ -72,6 +73,7 @@ def serving(home, plan, image):
     planned = jobs.container_here(home, plan, launch)
     mounts = (*planned.mounts, Mount(vllm_release_prefix(release), "/opt/vllm"))
     env = {launch.key_variable: KEY, "PYTHONPYCACHEPREFIX": f"/root/.cache/python-{release}"}
+    env |= {} if plan.sizes.eager else NEVER_COMPILE
     log, probe = EngineLog(home.state / "engine.log", (), print), Probe(launch, KEY)
     running = EngineContainer(
         home, replace(planned, image=image, digest=None, mounts=mounts), env, log

@@ -54,7 +54,8 @@ def test_each_board_gets_its_image_caps_and_environment(kit, tmp_path, board, im
     if masked:
         assert "kv_cache_scheme" not in seen(plan, "config.json")["quantization_config"]
     assert "kv_cache_scheme" in before == (model / "config.json").read_text()
-    assert ("TRITON_PTXAS_PATH" in plan["env"]) == ("thor" in board)
+    for assembler in ("TRITON_PTXAS_PATH", "TRITON_PTXAS_BLACKWELL_PATH"):
+        assert (assembler in plan["env"]) == ("thor" in board)
     memory = plan["memory"]
     parts = sum(memory[f"{part}_mib"] for part in ("weights", "runtime", "vision", "kv_cache"))
     assert parts == pytest.approx(plan["gpu_memory_utilization"] * memory["total_mib"], abs=3)

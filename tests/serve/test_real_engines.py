@@ -75,7 +75,8 @@ def test_real_vllm_takes_each_profiles_flags_and_keeps_to_its_caps(
     (kit.home / "profiles/own.toml").write_text(f'[images.{entry}]\ntag = "{vllm_image_tf4}"\n')
     server = Server(kit, "--model", tiny_qwen_dir)
     # Unfitted, so that it is the mounted files that cap the picture.
-    server.start("--no-verify", "--no-fit", timeout=600)
+    # Eager, because the image has no compiler.
+    server.start("--no-verify", "--no-fit", "--", "--enforce-eager", timeout=600)
     plan = kit.json("status")["plan"]
     assert "num_frames" in plan["command"][plan["command"].index("--limit-mm-per-prompt") + 1]
     assert server.http.get("/v1/models").json()["data"][0]["max_model_len"] == plan["max_model_len"]

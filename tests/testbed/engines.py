@@ -12,6 +12,16 @@ import httpx
 from tests.testbed.dockerd import Dockerd
 from tests.testbed.support import answers, free_port, wait_until
 
+# The images have no compiler, so this lets a vLLM that is not eager start in them.
+NEVER_COMPILE = {"VLLM_USE_AOT_COMPILE": "0", "TORCHDYNAMO_DISABLE": "1"}
+# Without the kit, nothing else keeps vLLM on loopback.
+BARE_ENV = {
+    "VLLM_NO_USAGE_STATS": "1",
+    "VLLM_HOST_IP": "127.0.0.1",
+    "GLOO_SOCKET_IFNAME": "lo",
+    "HF_HUB_OFFLINE": "1",
+    **NEVER_COMPILE,
+}
 SMOLVLM_FLAGS = [
     *("--max-model-len", "2048", "--max-num-seqs", "4", "--enforce-eager"),
     *("--mm-processor-cache-gb", "0"),
@@ -75,6 +85,7 @@ def real_vllm(image, model_dir, flags=(), overlays=None, name="test-model", **co
             network_mode="host",
             shm_size="1g",
             volumes=volumes,
+            environment={**BARE_ENV, **container_options.pop("environment", {})},
             **container_options,
         )
 

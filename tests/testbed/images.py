@@ -10,18 +10,12 @@ from tests.testbed.support import REPO, cached, fingerprint, locked, program, ru
 
 RECIPES = REPO / "tests/images"
 _GLIBC = r"lib(c|m|dl|rt|util|pthread|resolv|mvec)\.so\.\d"
+# An image sets nothing that the kit must set itself. docs/testing.md lists what these do set.
+_CPU_SETTINGS = {"VLLM_CPU_KVCACHE_SPACE": "1", "VLLM_CPU_OMP_THREADS_BIND": "nobind"}
 _VLLM_SETTINGS = {
     "PATH": "/opt/vllm/bin:/usr/bin:/bin",
     "VLLM_CACHE_ROOT": "/opt/vllm/vllm-cache",
-    "VLLM_CPU_KVCACHE_SPACE": "1",
-    "VLLM_CPU_OMP_THREADS_BIND": "nobind",
-    "VLLM_NO_USAGE_STATS": "1",
-    "VLLM_HOST_IP": "127.0.0.1",
-    "GLOO_SOCKET_IFNAME": "lo",
-    "HF_HUB_OFFLINE": "1",
-    # The image has no compiler, and the larger boards' plans are not eager.
-    "VLLM_USE_AOT_COMPILE": "0",
-    "TORCHDYNAMO_DISABLE": "1",
+    **_CPU_SETTINGS,
 }
 
 
@@ -133,10 +127,7 @@ def build_vllm_image_tf4(client):
 def vllm_releases_image(client):
     """It runs the `vllm_release_prefix` that is mounted at /opt/vllm."""
     recipe = RECIPES / "vllm-releases"
-    # What the kit must set itself is left out.
-    kept = ("VLLM_CPU_", "VLLM_USE_AOT", "TORCHDYNAMO")
-    env = {name: value for name, value in _VLLM_SETTINGS.items() if name.startswith(kept)}
-    env["PATH"] = "/usr/local/bin:/usr/bin:/bin"
+    env = {"PATH": "/usr/local/bin:/usr/bin:/bin", **_CPU_SETTINGS}
 
     def build_base(tag):
         tools = ["/bin/sh", *(program(name) for name in ("lscpu", "grep", "cat", "uname", "env"))]

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 from jetson_kit.catalog.schema import Generator
 from jetson_kit.engines.base import Engine
 from jetson_kit.engines.generators.request import GenerationRequest, GenerationResult
-from jetson_kit.engines.launch import CACHE_VOLUME, QUIET_ENV, Launch, Place
+from jetson_kit.engines.launch import CACHE_VOLUME, COMPILE_CACHES, QUIET_ENV, Launch, Place
 from jetson_kit.engines.registry import engine_named
 from jetson_kit.errors import UnsupportedError
 from jetson_kit.events import Emit
@@ -76,6 +76,7 @@ class GeneratorEngine(Engine):
             limits=plan.limits,
             env={
                 **QUIET_ENV,
+                **COMPILE_CACHES,
                 **(ONLINE_ENV if guarded else {}),
                 **(soc.env if soc else {}),
                 **(env or {}),
