@@ -77,7 +77,7 @@ def alerts(
 def _moment(flag: str, typed: str, now: datetime) -> datetime:
     from pydantic import TypeAdapter
 
-    from jetson_kit.watch.settings import Seconds
+    from jetson_kit.watch.settings.values import Seconds
 
     try:
         try:

@@ -170,8 +170,8 @@ def watch(
     """
     from jetson_kit.host.oom import CLIENT_SCORE, set_oom_score
     from jetson_kit.watch import run
-    from jetson_kit.watch.flags import settings_from
-    from jetson_kit.watch.reload import SettingsFile
+    from jetson_kit.watch.settings.flags import settings_from
+    from jetson_kit.watch.settings.reload import SettingsFile
 
     flags = {
         "url": url,

@@ -19,8 +19,9 @@ from jetson_kit.errors import BusyError, KitError, UsageError
 from jetson_kit.host.files import write_atomically
 from jetson_kit.media.cameras.devices import local_cameras
 from jetson_kit.tomlfile import parse_toml, read_toml_text, validated
-from jetson_kit.watch.reload import SettingsFile
-from jetson_kit.watch.settings import FORMAT_VERSION, Rule, WatchSettings, read_settings
+from jetson_kit.watch.settings import Rule, WatchSettings, read_settings
+from jetson_kit.watch.settings.file import FORMAT_VERSION
+from jetson_kit.watch.settings.reload import SettingsFile
 
 BROWSER = "browser://"
 Kind = Literal["camera", "rule"]

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from itertools import groupby, pairwise
 
 from jetson_kit.evaluation.scoring import Case, ScoredFrame
-from jetson_kit.watch.alerts import AlertState, advance
-from jetson_kit.watch.verdicts import Verdict
+from jetson_kit.watch.checking.verdicts import Verdict
+from jetson_kit.watch.monitor.alerts import AlertState, advance
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from jetson_kit.evaluation.run import Evaluation
 from jetson_kit.evaluation.scoring import ScoredFrame
 from jetson_kit.media.frames import picture_of
 from jetson_kit.media.recordings import recorded_frames
-from jetson_kit.watch.regions import crop
+from jetson_kit.watch.settings.regions import crop
 
 MOST_PICTURES = 24
 

@@ -9,8 +9,8 @@ from typing import Any, Literal
 from jetson_kit.evaluation import metrics
 from jetson_kit.evaluation.events import Replay, replay
 from jetson_kit.evaluation.scoring import ScoredFrame
+from jetson_kit.watch.checking.verdicts import Verdict
 from jetson_kit.watch.settings import Rule
-from jetson_kit.watch.verdicts import Verdict
 
 ENOUGH_EXAMPLES = 10
 

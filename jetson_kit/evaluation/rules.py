@@ -10,7 +10,8 @@ from jetson_kit.errors import UsageError
 from jetson_kit.evaluation.labels import Label, answers_rule, questions_in
 from jetson_kit.events import Emit, Note
 from jetson_kit.tomlfile import did_you_mean
-from jetson_kit.watch.settings import Period, Rule, WatchSettings, read_settings
+from jetson_kit.watch.settings import Rule, WatchSettings, read_settings
+from jetson_kit.watch.settings.values import Period
 
 _EXAMPLE = 'jetson-cosmos eval PATH --alert "Is there a person?"'
 

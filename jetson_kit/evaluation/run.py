@@ -17,8 +17,8 @@ from jetson_kit.events import Emit, Progress, WarningEvent, ignore
 from jetson_kit.media.clips import probe_clip
 from jetson_kit.media.kinds import kind_of
 from jetson_kit.media.recordings import check_recording
-from jetson_kit.watch.regions import WHOLE, Region
 from jetson_kit.watch.settings import CameraSettings, Rule
+from jetson_kit.watch.settings.regions import WHOLE, Region
 
 FORMAT_VERSION = 1
 _TASK = "Checks"

@@ -11,7 +11,7 @@ from jetson_kit import __version__
 from jetson_kit.client.connection import Connection
 from jetson_kit.errors import HostError
 from jetson_kit.formats import check_version
-from jetson_kit.watch.checks import Judgement
+from jetson_kit.watch.checking.checks import Judgement
 
 FORMAT_VERSION = 1
 KEPT_S = 24 * 3600

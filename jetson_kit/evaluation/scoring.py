@@ -13,13 +13,13 @@ from jetson_kit.client.api import Client, PreparedMedia
 from jetson_kit.evaluation.labels import Label, Truth
 from jetson_kit.evaluation.saved_answers import SavedAnswers
 from jetson_kit.media.recordings import recorded_frames
-from jetson_kit.watch import checks
-from jetson_kit.watch.blindness import DESCRIPTIONS, BlindnessDetector
-from jetson_kit.watch.change import Shrinker, watched_cells
-from jetson_kit.watch.frames import Frame, RecentFrames
-from jetson_kit.watch.regions import WHOLE, Region
+from jetson_kit.watch.checking import checks
+from jetson_kit.watch.checking.verdicts import Verdict
+from jetson_kit.watch.sampling.blindness import DESCRIPTIONS, BlindnessDetector
+from jetson_kit.watch.sampling.change import Shrinker, watched_cells
+from jetson_kit.watch.sampling.frames import Frame, RecentFrames
 from jetson_kit.watch.settings import CameraSettings, Rule
-from jetson_kit.watch.verdicts import Verdict
+from jetson_kit.watch.settings.regions import WHOLE, Region
 
 _ROUNDING_S = 1e-3
 

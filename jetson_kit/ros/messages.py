@@ -10,7 +10,7 @@ from std_msgs.msg import Header
 
 from jetson_kit.client.answers import Box
 from jetson_kit.media.drawing import draw_outline, label_picture
-from jetson_kit.watch.regions import WHOLE, outline
+from jetson_kit.watch.settings.regions import WHOLE, outline
 from jetson_kit.watch.state import CameraState, RuleState, WatchSnapshot
 
 _LEVELS = {"no": DiagnosticStatus.OK, "yes": DiagnosticStatus.WARN}

@@ -19,10 +19,10 @@ from jetson_kit.ros.publishing import Publishers, prefix_of
 from jetson_kit.ros.questions import Questions
 from jetson_kit.watch.engine import RuleEngine
 from jetson_kit.watch.events import Listener
-from jetson_kit.watch.reload import SettingsFile
 from jetson_kit.watch.run import watching
 from jetson_kit.watch.settings import WatchSettings
-from jetson_kit.watch.sources import without_browsers
+from jetson_kit.watch.settings.reload import SettingsFile
+from jetson_kit.watch.settings.sources import without_browsers
 
 NODE_NAME = "jetson_cosmos"
 _DEFAULTS = {"rate": 5.0, "paused": False}

@@ -7,8 +7,8 @@ from typing import Any
 from jetson_kit.errors import UsageError
 from jetson_kit.media.cameras.ros import SCHEME, topic_of
 from jetson_kit.tomlfile import validated
-from jetson_kit.watch.regions import is_polygon
 from jetson_kit.watch.settings import WatchSettings, read_settings
+from jetson_kit.watch.settings.regions import is_polygon
 
 PREFIX = "rules."
 DEFAULT_TOPIC = "image_raw"

@@ -16,12 +16,12 @@ from rclpy.task import Future
 from jetson_kit.client.api import Answer, Client
 from jetson_kit.errors import KitError
 from jetson_kit.ros import messages
-from jetson_kit.watch import checks
+from jetson_kit.watch.checking import checks
 from jetson_kit.watch.engine import RuleEngine
-from jetson_kit.watch.frames import Frame
 from jetson_kit.watch.on_demand import connect, current_frame
-from jetson_kit.watch.regions import WHOLE
+from jetson_kit.watch.sampling.frames import Frame
 from jetson_kit.watch.settings import Rule
+from jetson_kit.watch.settings.regions import WHOLE
 
 _MOST_AT_ONCE = 4
 _LONGEST_QUESTION = 4000

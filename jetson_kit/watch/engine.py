@@ -10,20 +10,20 @@ from jetson_kit.errors import InputError
 from jetson_kit.events import Emit, WarningEvent, ignore
 from jetson_kit.host.home import Home
 from jetson_kit.media.addresses import expand
-from jetson_kit.watch.backlog import Backlog
-from jetson_kit.watch.coordinator import Coordinator, utc_now
 from jetson_kit.watch.events import AlertStore, FrameListener, Listener
-from jetson_kit.watch.feeds import Feed
-from jetson_kit.watch.frames import Frame, LazyPixels, Pixels
-from jetson_kit.watch.inference import InferenceWorkers
-from jetson_kit.watch.intake import Intake
-from jetson_kit.watch.reports import Reporter
-from jetson_kit.watch.results import ResultRecorder
-from jetson_kit.watch.roster import Roster
-from jetson_kit.watch.sampler import Arrival
+from jetson_kit.watch.journal.backlog import Backlog
+from jetson_kit.watch.monitor.coordinator import Coordinator, utc_now
+from jetson_kit.watch.monitor.feeds import Feed
+from jetson_kit.watch.monitor.inference import InferenceWorkers
+from jetson_kit.watch.monitor.intake import Intake
+from jetson_kit.watch.monitor.reports import Reporter
+from jetson_kit.watch.monitor.results import ResultRecorder
+from jetson_kit.watch.monitor.roster import Roster
+from jetson_kit.watch.monitor.sampler import Arrival
+from jetson_kit.watch.monitor.snapshots import take_snapshot
+from jetson_kit.watch.sampling.frames import Frame, LazyPixels, Pixels
 from jetson_kit.watch.settings import WatchSettings
-from jetson_kit.watch.snapshots import take_snapshot
-from jetson_kit.watch.sources import find_sources, without_browsers
+from jetson_kit.watch.settings.sources import find_sources, without_browsers
 from jetson_kit.watch.state import WatchSnapshot
 
 _TICK_S = 0.25

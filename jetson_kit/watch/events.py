@@ -6,10 +6,10 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
-from jetson_kit.watch.frames import Frame
-from jetson_kit.watch.regions import Region
+from jetson_kit.watch.checking.verdicts import Verdict
+from jetson_kit.watch.sampling.frames import Frame
 from jetson_kit.watch.settings import Rule, WatchSettings
-from jetson_kit.watch.verdicts import Verdict
+from jetson_kit.watch.settings.regions import Region
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from jetson_kit.client.api import Client
 from jetson_kit.errors import InputError
 from jetson_kit.media.addresses import expand
 from jetson_kit.watch.engine import RuleEngine
-from jetson_kit.watch.frames import Frame
+from jetson_kit.watch.sampling.frames import Frame
 
 _SILENCE_S = 120
 

@@ -25,11 +25,11 @@ from jetson_kit.watch.events import (
     RulesApplied,
     WatchEvent,
 )
-from jetson_kit.watch.frames import Frame
 from jetson_kit.watch.history.folders import watcher_folder
 from jetson_kit.watch.history.recorder import HistoryRecorder
 from jetson_kit.watch.history.running import UPDATE_EVERY_S, Figures, status_file
 from jetson_kit.watch.messages import gap_document, health_of, outage_document
+from jetson_kit.watch.sampling.frames import Frame
 from jetson_kit.watch.settings import WatchSettings
 from jetson_kit.watch.sinks.base import QueuedEvent, Sink, Undelivered
 from jetson_kit.watch.sinks.delivery import DeliveryWorker

@@ -20,17 +20,17 @@ from jetson_kit.media.cameras import SILENCE_S
 from jetson_kit.media.drawing import label_picture
 from jetson_kit.media.frames import picture_of
 from jetson_kit.media.recordings import recorded_frames
-from jetson_kit.watch.blindness import DESCRIPTIONS, BlindnessDetector
-from jetson_kit.watch.change import Shrinker, watched_cells
-from jetson_kit.watch.coordinator import utc_now
-from jetson_kit.watch.frames import Frame
 from jetson_kit.watch.history.folders import watcher_folder
+from jetson_kit.watch.monitor.coordinator import utc_now
 from jetson_kit.watch.names import slug
 from jetson_kit.watch.outputs import probe_outputs
-from jetson_kit.watch.regions import WHOLE, Region, outline
 from jetson_kit.watch.run import watcher_name
+from jetson_kit.watch.sampling.blindness import DESCRIPTIONS, BlindnessDetector
+from jetson_kit.watch.sampling.change import Shrinker, watched_cells
+from jetson_kit.watch.sampling.frames import Frame
 from jetson_kit.watch.settings import Rule, WatchSettings
-from jetson_kit.watch.sources import WatchedSource, find_sources, without_browsers
+from jetson_kit.watch.settings.regions import WHOLE, Region, outline
+from jetson_kit.watch.settings.sources import WatchedSource, find_sources, without_browsers
 
 # Distinct to colour-blind eyes (Okabe and Ito).
 _COLOURS = ("#E69F00", "#56B4E9", "#009E73", "#F0E442", "#CC79A7", "#D55E00")

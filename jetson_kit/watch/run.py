@@ -14,12 +14,12 @@ from jetson_kit.planning.camera_memory import Command
 from jetson_kit.prepare.camera_room import warning_about_cameras
 from jetson_kit.watch.engine import RuleEngine
 from jetson_kit.watch.events import CheckResult, Listener, OpenAlert, RulesApplied, WatchEvent
-from jetson_kit.watch.frames import Frame
 from jetson_kit.watch.history.folders import watcher_folder
 from jetson_kit.watch.memory import limit_heap_growth
 from jetson_kit.watch.outputs import Outputs, open_outputs
-from jetson_kit.watch.reload import SettingsFile
+from jetson_kit.watch.sampling.frames import Frame
 from jetson_kit.watch.settings import WatchSettings
+from jetson_kit.watch.settings.reload import SettingsFile
 from jetson_kit.watch.sinks.discovery import Overview
 from jetson_kit.watch.sinks.registry import sinks_for
 from jetson_kit.watch.state import WatchSnapshot

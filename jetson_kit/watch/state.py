@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
 
-from jetson_kit.watch.regions import Region
+from jetson_kit.watch.checking.verdicts import Verdict
 from jetson_kit.watch.settings import Rule
-from jetson_kit.watch.verdicts import Verdict
+from jetson_kit.watch.settings.regions import Region
 
 CameraStatus = Literal["starting", "ok", "stale", "lost", "black", "covered", "frozen", "ended"]
 

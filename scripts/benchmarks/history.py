@@ -16,9 +16,10 @@ from jetson_kit.events import ignore
 from jetson_kit.media.recordings import recorded_frames
 from jetson_kit.units import KIB, MIB
 from jetson_kit.watch.events import CheckResult
-from jetson_kit.watch.frames import SAMPLE_S, Frame
 from jetson_kit.watch.history.clips import ClipRecorder
-from jetson_kit.watch.settings import NotifySettings, Rule
+from jetson_kit.watch.sampling.frames import SAMPLE_S, Frame
+from jetson_kit.watch.settings import Rule
+from jetson_kit.watch.settings.outputs import NotifySettings
 from scripts.benchmarks.process_memory import peak_mib
 
 ROUNDS = 5

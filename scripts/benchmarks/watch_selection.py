@@ -16,10 +16,10 @@ import numpy as np
 from PIL import Image
 
 from jetson_kit.media.recordings import recorded_frames
-from jetson_kit.watch.sampler import Arrival, CameraSampler
+from jetson_kit.watch.monitor.sampler import Arrival, CameraSampler
+from jetson_kit.watch.monitor.streams import RuleStream
 from jetson_kit.watch.settings import CameraSettings, Rule
-from jetson_kit.watch.sources import WatchedSource
-from jetson_kit.watch.streams import RuleStream
+from jetson_kit.watch.settings.sources import WatchedSource
 
 WIDTH, HEIGHT = 1280, 720
 VISITOR_WIDTH, VISITOR_HEIGHT = 48, 96

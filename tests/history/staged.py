@@ -9,10 +9,10 @@ from pathlib import Path
 from PIL import Image
 
 from jetson_kit.watch.events import AlertCleared, AlertRaised, CheckResult, RulesApplied
-from jetson_kit.watch.frames import Frame
 from jetson_kit.watch.outputs import open_outputs
-from jetson_kit.watch.regions import WHOLE
+from jetson_kit.watch.sampling.frames import Frame
 from jetson_kit.watch.settings import Rule, WatchSettings
+from jetson_kit.watch.settings.regions import WHOLE
 from jetson_kit.watch.state import CameraState, RuleState, WatchSnapshot
 
 DOOR = Rule(name="door", alert="Is the door open?", threshold=0.6)

@@ -7,9 +7,9 @@ import pytest
 from PIL import Image
 
 from jetson_kit.events import ignore
-from jetson_kit.watch.frames import Frame
 from jetson_kit.watch.history import clips
 from jetson_kit.watch.history.evidence import Evidence
+from jetson_kit.watch.sampling.frames import Frame
 from tests.client.scripted import colour
 from tests.history.staged import GREY, ago, check_of, staged
 

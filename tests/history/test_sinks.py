@@ -19,7 +19,8 @@ from jetson_kit.errors import HostError, UsageError
 from jetson_kit.events import ignore
 from jetson_kit.watch.events import Gap, Outage
 from jetson_kit.watch.outputs import probe_outputs
-from jetson_kit.watch.settings import WatchSettings, WebhookSettings
+from jetson_kit.watch.settings import WatchSettings
+from jetson_kit.watch.settings.outputs import WebhookSettings
 from jetson_kit.watch.sinks.base import QueuedEvent
 from jetson_kit.watch.sinks.delivery import DeliveryWorker
 from jetson_kit.watch.sinks.outbox import Outbox

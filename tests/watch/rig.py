@@ -7,18 +7,18 @@ import av
 import numpy as np
 
 from jetson_kit.events import WarningEvent
-from jetson_kit.watch.backlog import Backlog
-from jetson_kit.watch.checks import scored
-from jetson_kit.watch.coordinator import Coordinator
+from jetson_kit.watch.checking.checks import scored
 from jetson_kit.watch.events import CheckResult
-from jetson_kit.watch.intake import Intake
-from jetson_kit.watch.reports import Reporter
-from jetson_kit.watch.results import ResultRecorder
-from jetson_kit.watch.roster import Roster
-from jetson_kit.watch.sampler import Arrival
+from jetson_kit.watch.journal.backlog import Backlog
+from jetson_kit.watch.monitor.coordinator import Coordinator
+from jetson_kit.watch.monitor.intake import Intake
+from jetson_kit.watch.monitor.reports import Reporter
+from jetson_kit.watch.monitor.results import ResultRecorder
+from jetson_kit.watch.monitor.roster import Roster
+from jetson_kit.watch.monitor.sampler import Arrival
+from jetson_kit.watch.monitor.snapshots import take_snapshot
 from jetson_kit.watch.settings import WatchSettings
-from jetson_kit.watch.snapshots import take_snapshot
-from jetson_kit.watch.sources import find_sources
+from jetson_kit.watch.settings.sources import find_sources
 from tests.watch.helpers import BLUE, RED, scene
 
 MONDAY_NOON = datetime(2026, 1, 5, 12).astimezone().astimezone(timezone.utc)

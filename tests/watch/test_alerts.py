@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jetson_kit.watch.alerts import AlertState, advance, next_check_s
+from jetson_kit.watch.checking.verdicts import read_verdict
+from jetson_kit.watch.monitor.alerts import AlertState, advance, next_check_s
 from jetson_kit.watch.settings import Rule
-from jetson_kit.watch.verdicts import read_verdict
 
 REPLIES = {
     "yes": [

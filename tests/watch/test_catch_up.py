@@ -8,14 +8,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jetson_kit.watch import coordinator
-from jetson_kit.watch.alerts import AlertState, advance
-from jetson_kit.watch.backlog import Backlog
-from jetson_kit.watch.checks import Judgement
+from jetson_kit.watch.checking.checks import Judgement
 from jetson_kit.watch.events import AlertRaised, Gap, Outage
-from jetson_kit.watch.frames import Frame
+from jetson_kit.watch.journal.backlog import Backlog
+from jetson_kit.watch.monitor import coordinator
+from jetson_kit.watch.monitor.alerts import AlertState, advance
+from jetson_kit.watch.monitor.timeline import Timeline, TimelineEntry
+from jetson_kit.watch.sampling.frames import Frame
 from jetson_kit.watch.settings import Rule
-from jetson_kit.watch.timeline import Timeline, TimelineEntry
 from tests.watch.rig import MONDAY_NOON, Rig, red_during, red_share, restless, settings_for
 
 SIX_VISITS = [(5 + 7 * number, 8 + 7 * number) for number in range(6)]

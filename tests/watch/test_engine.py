@@ -14,12 +14,12 @@ from jetson_kit.client.protocol import PRIORITY_HEADER
 from jetson_kit.errors import InputError, UsageError
 from jetson_kit.planning.limits import Limits
 from jetson_kit.prepare import camera_room
-from jetson_kit.watch.checks import judge
+from jetson_kit.watch.checking.checks import judge
 from jetson_kit.watch.engine import RuleEngine
 from jetson_kit.watch.events import CheckResult
-from jetson_kit.watch.reload import SettingsFile
 from jetson_kit.watch.run import watching
 from jetson_kit.watch.settings import Rule, read_settings
+from jetson_kit.watch.settings.reload import SettingsFile
 from tests.testbed import wait_until
 from tests.watch.helpers import RED, scene, visits, write_clip
 from tests.watch.rig import settings_for

@@ -10,9 +10,9 @@ from PIL import Image
 
 from jetson_kit.errors import InputError, ServerError, UsageError
 from jetson_kit.events import ignore
-from jetson_kit.watch import inference
-from jetson_kit.watch.flags import settings_from
+from jetson_kit.watch.monitor import inference
 from jetson_kit.watch.run import watch
+from jetson_kit.watch.settings.flags import settings_from
 from tests.testbed import wait_until
 from tests.watch.helpers import RULE, Watching, lines_of, visits, write_clip
 

@@ -7,10 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from jetson_kit.watch.change import COLUMNS, ROWS, watched_cells
-from jetson_kit.watch.frames import Frame
-from jetson_kit.watch.picker import ChangePicker, IntervalPicker
-from jetson_kit.watch.regions import WHOLE
+from jetson_kit.watch.sampling.change import COLUMNS, ROWS, watched_cells
+from jetson_kit.watch.sampling.frames import Frame
+from jetson_kit.watch.sampling.picker import ChangePicker, IntervalPicker
+from jetson_kit.watch.settings.regions import WHOLE
 from tests.watch.helpers import GREY, RED, scene
 from tests.watch.rig import Rig, restless, settings_for
 

@@ -7,8 +7,8 @@ import pytest
 from PIL import Image, ImageFilter
 
 from jetson_kit.watch.events import OpenAlert, Outage
-from jetson_kit.watch.hours import within_hours
-from jetson_kit.watch.snapshots import take_snapshot
+from jetson_kit.watch.monitor.snapshots import take_snapshot
+from jetson_kit.watch.settings.hours import within_hours
 from tests.watch.helpers import BLUE, RED, scene
 from tests.watch.rig import MONDAY_NOON, Rig, once_a_second, red_during, restless, settings_for
 

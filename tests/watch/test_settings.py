@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from jetson_kit.errors import KitError, UsageError
 from jetson_kit.media.addresses import split_address
-from jetson_kit.watch.flags import settings_from
 from jetson_kit.watch.settings import CameraSettings, read_settings
-from jetson_kit.watch.sources import find_sources
+from jetson_kit.watch.settings.flags import settings_from
+from jetson_kit.watch.settings.sources import find_sources
 from tests.testbed import REPO
 
 SMALL = """

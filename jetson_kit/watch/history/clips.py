@@ -17,7 +17,7 @@ from jetson_kit.events import Emit, WarningEvent
 from jetson_kit.media.frames import quarter_turns, upright
 from jetson_kit.units import KIB, MIB
 from jetson_kit.watch.events import CheckResult
-from jetson_kit.watch.frames import SAMPLE_S, Frame
+from jetson_kit.watch.sampling.frames import SAMPLE_S, Frame
 
 BEFORE_S = AFTER_S = 4.0
 EDGE = 480

@@ -11,9 +11,9 @@ from jetson_kit.events import Emit, WarningEvent
 from jetson_kit.host.files import write_atomically
 from jetson_kit.media.drawing import draw_outline
 from jetson_kit.watch.events import AlertRaised, CheckResult
-from jetson_kit.watch.frames import Frame
 from jetson_kit.watch.names import slug
-from jetson_kit.watch.regions import WHOLE, outline
+from jetson_kit.watch.sampling.frames import Frame
+from jetson_kit.watch.settings.regions import WHOLE, outline
 
 _JPEG_QUALITY = 88
 _PICTURE_EDGE = 1280

@@ -9,7 +9,7 @@ from prometheus_client.registry import Collector
 
 from jetson_kit.errors import HostError
 from jetson_kit.watch.history.running import Figures
-from jetson_kit.watch.settings import MetricsSettings
+from jetson_kit.watch.settings.outputs import MetricsSettings
 
 _PREFIX = "jetson_cosmos_watch_"
 _RULE = ("camera", "rule")

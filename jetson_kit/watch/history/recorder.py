@@ -16,11 +16,11 @@ from jetson_kit.watch.events import (
     RulesApplied,
     WatchEvent,
 )
-from jetson_kit.watch.frames import Frame
 from jetson_kit.watch.history.clips import ClipRecorder
 from jetson_kit.watch.history.evidence import Evidence
 from jetson_kit.watch.history.folders import DATABASE_NAME, evidence_folder, watcher_folder
 from jetson_kit.watch.history.writer import HistoryWriter
+from jetson_kit.watch.sampling.frames import Frame
 from jetson_kit.watch.settings import Rule, WatchSettings
 from jetson_kit.watch.state import CameraState
 

@@ -15,7 +15,7 @@ from paho.mqtt.client import MQTTMessage
 
 from jetson_kit.events import Emit, WarningEvent
 from jetson_kit.host.home import Home
-from jetson_kit.watch.settings import MqttSettings
+from jetson_kit.watch.settings.outputs import MqttSettings
 from jetson_kit.watch.sinks.addresses import output_address
 from jetson_kit.watch.sinks.base import ALERT_EVENTS, Document, QueuedEvent, Sink, Undelivered
 from jetson_kit.watch.sinks.broker import BrokerConnection, board_id

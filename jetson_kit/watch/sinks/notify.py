@@ -7,7 +7,7 @@ from typing import Any
 
 from jetson_kit.errors import HostError, UsageError
 from jetson_kit.media.addresses import expand
-from jetson_kit.watch.settings import NotifySettings
+from jetson_kit.watch.settings.outputs import NotifySettings
 from jetson_kit.watch.sinks.base import OUTAGE_EVENTS, QueuedEvent, Rejected, Sink, Undelivered
 
 _TRIES_WITH_PICTURE = 2

@@ -8,7 +8,7 @@ import httpx
 from jetson_kit.errors import UsageError
 from jetson_kit.host.network import is_loopback
 from jetson_kit.media.addresses import expand
-from jetson_kit.watch.settings import WebhookSettings
+from jetson_kit.watch.settings.outputs import WebhookSettings
 from jetson_kit.watch.sinks.addresses import output_address
 from jetson_kit.watch.sinks.base import (
     ALERT_EVENTS,

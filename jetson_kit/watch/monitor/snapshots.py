@@ -1,10 +1,10 @@
 """Reading the engine's state. An answer that is out of date comes back as unknown."""
 
-from jetson_kit.watch.coordinator import Coordinator
-from jetson_kit.watch.intake import PAUSED
-from jetson_kit.watch.sampler import STALE_S, CameraSampler
+from jetson_kit.watch.monitor.coordinator import Coordinator
+from jetson_kit.watch.monitor.intake import PAUSED
+from jetson_kit.watch.monitor.sampler import STALE_S, CameraSampler
+from jetson_kit.watch.monitor.streams import RuleStream
 from jetson_kit.watch.state import CameraState, CameraStatus, RuleState, WatchSnapshot
-from jetson_kit.watch.streams import RuleStream
 
 
 def take_snapshot(shared: Coordinator) -> WatchSnapshot:

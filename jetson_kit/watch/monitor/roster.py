@@ -4,14 +4,14 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 
 from jetson_kit.media.cameras import Camera
-from jetson_kit.watch.coordinator import Coordinator, utc_now
 from jetson_kit.watch.events import Gap, OpenAlert, RulesApplied
-from jetson_kit.watch.intake import Intake
-from jetson_kit.watch.results import ResultRecorder
-from jetson_kit.watch.sampler import CameraSampler
+from jetson_kit.watch.monitor.coordinator import Coordinator, utc_now
+from jetson_kit.watch.monitor.intake import Intake
+from jetson_kit.watch.monitor.results import ResultRecorder
+from jetson_kit.watch.monitor.sampler import CameraSampler
+from jetson_kit.watch.monitor.streams import RuleStream
 from jetson_kit.watch.settings import Rule, WatchSettings
-from jetson_kit.watch.sources import WatchedSource
-from jetson_kit.watch.streams import RuleStream
+from jetson_kit.watch.settings.sources import WatchedSource
 
 _MOST_UNCOMPRESSED = 2
 _STOPPED = "The watch stopped before it had caught up."

@@ -3,16 +3,16 @@
 import math
 from dataclasses import dataclass
 
-from jetson_kit.watch.backlog import HeldFrames
-from jetson_kit.watch.change import Cells, watched_cells
-from jetson_kit.watch.checks import Judgement
+from jetson_kit.watch.checking.checks import Judgement
 from jetson_kit.watch.events import CheckResult
-from jetson_kit.watch.frames import Frame
-from jetson_kit.watch.hours import within_hours
-from jetson_kit.watch.picker import ChangePicker, IntervalPicker, SelectedFrame
+from jetson_kit.watch.journal.backlog import HeldFrames
+from jetson_kit.watch.monitor.timeline import Timeline, TimelineEntry
+from jetson_kit.watch.sampling.change import Cells, watched_cells
+from jetson_kit.watch.sampling.frames import Frame
+from jetson_kit.watch.sampling.picker import ChangePicker, IntervalPicker, SelectedFrame
 from jetson_kit.watch.settings import Rule
-from jetson_kit.watch.sources import WatchedSource
-from jetson_kit.watch.timeline import Timeline, TimelineEntry
+from jetson_kit.watch.settings.hours import within_hours
+from jetson_kit.watch.settings.sources import WatchedSource
 
 MOST_LATE_CAPTIONS = 3
 

@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 from itertools import count
 
 from jetson_kit.client.api import PreparedMedia
-from jetson_kit.watch.streams import RuleStream
-from jetson_kit.watch.timeline import TimelineEntry
+from jetson_kit.watch.monitor.streams import RuleStream
+from jetson_kit.watch.monitor.timeline import TimelineEntry
 
 Queue = tuple[str, bool]
 """A priority, and whether it is for catching up."""

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from jetson_kit.events import WarningEvent
 from jetson_kit.watch.events import Gap
-from jetson_kit.watch.streams import RuleStream
-from jetson_kit.watch.timeline import TimelineEntry
+from jetson_kit.watch.monitor.streams import RuleStream
+from jetson_kit.watch.monitor.timeline import TimelineEntry
 
 MOST_WAITING = 600
 """Frames of one rule on one camera. Constant motion selects about one a second."""

@@ -15,14 +15,14 @@ from av import VideoFrame
 
 from jetson_kit.media.cameras import SILENCE_S
 from jetson_kit.media.frames import is_stretched
-from jetson_kit.watch.backlog import HeldFrames
-from jetson_kit.watch.blindness import Blindness, BlindnessDetector
-from jetson_kit.watch.change import Cells, Shrinker, watched_cells
 from jetson_kit.watch.events import Outage
-from jetson_kit.watch.frames import SAMPLE_S, Frame, LazyPixels, Pixels, RecentFrames
-from jetson_kit.watch.regions import WHOLE
-from jetson_kit.watch.sources import WatchedSource
-from jetson_kit.watch.streams import RuleStream, Selection
+from jetson_kit.watch.journal.backlog import HeldFrames
+from jetson_kit.watch.monitor.streams import RuleStream, Selection
+from jetson_kit.watch.sampling.blindness import Blindness, BlindnessDetector
+from jetson_kit.watch.sampling.change import Cells, Shrinker, watched_cells
+from jetson_kit.watch.sampling.frames import SAMPLE_S, Frame, LazyPixels, Pixels, RecentFrames
+from jetson_kit.watch.settings.regions import WHOLE
+from jetson_kit.watch.settings.sources import WatchedSource
 
 STALE_S = 5.0
 """Without a frame for this long, no answer counts as current."""

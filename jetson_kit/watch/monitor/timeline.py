@@ -12,10 +12,10 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from itertools import pairwise, takewhile
 
-from jetson_kit.watch.alerts import AlertEvent, AlertState, advance, next_check_s
-from jetson_kit.watch.backlog import HeldFrames
-from jetson_kit.watch.checks import Judgement
-from jetson_kit.watch.frames import Frame
+from jetson_kit.watch.checking.checks import Judgement
+from jetson_kit.watch.journal.backlog import HeldFrames
+from jetson_kit.watch.monitor.alerts import AlertEvent, AlertState, advance, next_check_s
+from jetson_kit.watch.sampling.frames import Frame
 from jetson_kit.watch.settings import Rule
 
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from jetson_kit.events import Emit, Note, WarningEvent
-from jetson_kit.watch.backlog import HeldFrames
-from jetson_kit.watch.checks import Judgement
+from jetson_kit.watch.checking.checks import Judgement
+from jetson_kit.watch.checking.verdicts import Verdict
 from jetson_kit.watch.events import (
     AlertCleared,
     AlertRaised,
@@ -17,9 +17,9 @@ from jetson_kit.watch.events import (
     Listener,
     WatchEvent,
 )
-from jetson_kit.watch.streams import RuleStream
-from jetson_kit.watch.timeline import TimelineEntry, Transition
-from jetson_kit.watch.verdicts import Verdict
+from jetson_kit.watch.journal.backlog import HeldFrames
+from jetson_kit.watch.monitor.streams import RuleStream
+from jetson_kit.watch.monitor.timeline import TimelineEntry, Transition
 
 
 @dataclass(frozen=True)

@@ -4,13 +4,13 @@ import uuid
 from collections.abc import Sequence
 from dataclasses import replace
 
-from jetson_kit.watch.checks import Judgement
-from jetson_kit.watch.coordinator import Coordinator, utc_now
+from jetson_kit.watch.checking.checks import Judgement
 from jetson_kit.watch.events import AlertCleared, AlertRaised, Outage
-from jetson_kit.watch.frames import Frame
-from jetson_kit.watch.reports import DraftLine, answer_line, unknown_line
-from jetson_kit.watch.scheduler import ScheduledCheck
-from jetson_kit.watch.streams import RuleStream
+from jetson_kit.watch.monitor.coordinator import Coordinator, utc_now
+from jetson_kit.watch.monitor.reports import DraftLine, answer_line, unknown_line
+from jetson_kit.watch.monitor.scheduler import ScheduledCheck
+from jetson_kit.watch.monitor.streams import RuleStream
+from jetson_kit.watch.sampling.frames import Frame
 
 _RETRY_FAILED_S = 5.0
 _SINCE_A_BREAK = "No frame has had an answer since the picture came back."

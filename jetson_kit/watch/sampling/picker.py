@@ -8,7 +8,7 @@ from typing import Generic, Literal, TypeVar
 
 import numpy as np
 
-from jetson_kit.watch.change import Cells, Mask, distance, without_specks
+from jetson_kit.watch.sampling.change import Cells, Mask, distance, without_specks
 
 _LEVELS = 12.0
 _NOISE_MARGIN, _MOST_NOISE, _NOISE_SAMPLES = 3.0, 8.0, 15

@@ -10,15 +10,16 @@ from jetson_kit.client.errors import BrokenReplyError, ServerUnavailableError
 from jetson_kit.client.protocol import ALERT_PRIORITY, PRIORITY_HEADER
 from jetson_kit.errors import AccessError, KitError, UsageError
 from jetson_kit.events import WarningEvent
-from jetson_kit.watch.backlog import HeldFrames
-from jetson_kit.watch.checks import Judgement, explain, judge, prepare
-from jetson_kit.watch.coordinator import Coordinator
-from jetson_kit.watch.frames import Frame
-from jetson_kit.watch.regions import Region
-from jetson_kit.watch.reports import DraftLine
-from jetson_kit.watch.results import ResultRecorder
-from jetson_kit.watch.scheduler import ScheduledCheck
-from jetson_kit.watch.settings import DEFAULT_THRESHOLD, Rule
+from jetson_kit.watch.checking.checks import Judgement, explain, judge, prepare
+from jetson_kit.watch.journal.backlog import HeldFrames
+from jetson_kit.watch.monitor.coordinator import Coordinator
+from jetson_kit.watch.monitor.reports import DraftLine
+from jetson_kit.watch.monitor.results import ResultRecorder
+from jetson_kit.watch.monitor.scheduler import ScheduledCheck
+from jetson_kit.watch.sampling.frames import Frame
+from jetson_kit.watch.settings import Rule
+from jetson_kit.watch.settings.regions import Region
+from jetson_kit.watch.settings.rules import DEFAULT_THRESHOLD
 
 FIRST_CONTACT_S = 15.0
 """How long files wait for a server that has never answered and is not starting."""

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from jetson_kit.watch.change import Cells, Mask
+from jetson_kit.watch.sampling.change import Cells, Mask
 
 Blindness = Literal["black", "covered", "frozen"]
 

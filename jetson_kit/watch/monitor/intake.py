@@ -7,12 +7,12 @@ from typing import Literal
 
 from jetson_kit.errors import InputError
 from jetson_kit.events import WarningEvent
-from jetson_kit.watch.blindness import DESCRIPTIONS, Blindness
-from jetson_kit.watch.coordinator import Coordinator, utc_now
 from jetson_kit.watch.events import FrameListener, Outage
-from jetson_kit.watch.frames import Frame
-from jetson_kit.watch.sampler import Arrival, CameraSampler
-from jetson_kit.watch.streams import IdleReason, RuleStream
+from jetson_kit.watch.monitor.coordinator import Coordinator, utc_now
+from jetson_kit.watch.monitor.sampler import Arrival, CameraSampler
+from jetson_kit.watch.monitor.streams import IdleReason, RuleStream
+from jetson_kit.watch.sampling.blindness import DESCRIPTIONS, Blindness
+from jetson_kit.watch.sampling.frames import Frame
 
 PAUSED = IdleReason("Watching is paused.")
 _OFF_HOURS = IdleReason("It is outside the rule's hours.")

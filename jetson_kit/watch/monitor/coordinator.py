@@ -7,15 +7,15 @@ from dataclasses import replace
 from datetime import datetime, timezone
 
 from jetson_kit.events import Note, WarningEvent
-from jetson_kit.watch.backlog import Backlog
 from jetson_kit.watch.events import CheckResult
-from jetson_kit.watch.gaps import MOST_WAITING, GapRecorder, least_useful
-from jetson_kit.watch.load import LoadMeter
-from jetson_kit.watch.reports import Reporter, unknown_line
-from jetson_kit.watch.sampler import STALE_S, CameraSampler
-from jetson_kit.watch.scheduler import Scheduler
-from jetson_kit.watch.streams import RuleStream, Selection
-from jetson_kit.watch.timeline import TimelineEntry
+from jetson_kit.watch.journal.backlog import Backlog
+from jetson_kit.watch.monitor.gaps import MOST_WAITING, GapRecorder, least_useful
+from jetson_kit.watch.monitor.load import LoadMeter
+from jetson_kit.watch.monitor.reports import Reporter, unknown_line
+from jetson_kit.watch.monitor.sampler import STALE_S, CameraSampler
+from jetson_kit.watch.monitor.scheduler import Scheduler
+from jetson_kit.watch.monitor.streams import RuleStream, Selection
+from jetson_kit.watch.monitor.timeline import TimelineEntry
 
 _LEAST_LINE_DEADLINE_S = 30.0
 _WARN_EVERY_S = 600.0

@@ -8,7 +8,7 @@ from av import VideoFrame
 from numpy.typing import NDArray
 
 from jetson_kit.media.frames import is_mirrored, quarter_turns, rescaled
-from jetson_kit.watch.regions import Region, region_mask
+from jetson_kit.watch.settings.regions import Region, region_mask
 
 Cells = NDArray[Any]
 """Mean brightness and colour (Y, U, V) of each cell of a grid. Those that are kept are bytes."""

@@ -10,10 +10,10 @@ import av
 
 from jetson_kit.client.api import Answer, Client, PreparedMedia
 from jetson_kit.media.frames import frame_of
-from jetson_kit.watch.frames import SAMPLE_S, Frame
-from jetson_kit.watch.regions import Region, crop
+from jetson_kit.watch.checking.verdicts import Verdict, alert_prompt, follow_up_prompt, read_verdict
+from jetson_kit.watch.sampling.frames import SAMPLE_S, Frame
 from jetson_kit.watch.settings import Rule
-from jetson_kit.watch.verdicts import Verdict, alert_prompt, follow_up_prompt, read_verdict
+from jetson_kit.watch.settings.regions import Region, crop
 
 _REPLY_TOKENS = 256
 _REASON_TOKENS = 64

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from jetson_kit.errors import BusyError, InputError
 from jetson_kit.host.locks import hold, holder
-from jetson_kit.watch.frames import Frame
+from jetson_kit.watch.sampling.frames import Frame
 
 FORMAT_VERSION = 1
 

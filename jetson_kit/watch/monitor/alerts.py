@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from jetson_kit.watch.checking.verdicts import Verdict
 from jetson_kit.watch.settings import Rule
-from jetson_kit.watch.verdicts import Verdict
 
 AlertEvent = Literal["raised", "cleared"]
 

@@ -9,9 +9,9 @@ from jetson_kit.backoff import Backoff
 from jetson_kit.errors import InputError
 from jetson_kit.media.cameras import Camera
 from jetson_kit.media.recordings import recorded_frames
-from jetson_kit.watch.coordinator import utc_now
-from jetson_kit.watch.intake import Intake
-from jetson_kit.watch.sampler import Arrival, CameraSampler
+from jetson_kit.watch.monitor.coordinator import utc_now
+from jetson_kit.watch.monitor.intake import Intake
+from jetson_kit.watch.monitor.sampler import Arrival, CameraSampler
 
 
 class Feed:

@@ -1,0 +1,1 @@
+"""From frames and a rule to a score."""

@@ -1,0 +1,1 @@
+"""Selected frames on disk."""

@@ -1,0 +1,31 @@
+"""A `[[camera]]` of the rules file."""
+
+from typing import Annotated, Any
+
+from pydantic import (
+    BeforeValidator,
+    Field,
+)
+
+from jetson_kit.watch.settings.regions import WHOLE
+from jetson_kit.watch.settings.values import Area, Period, Secret, Table, Text
+
+
+def _regions(typed: Any) -> Any:
+    """One region may stand without the list around it."""
+    if not isinstance(typed, list | tuple):
+        return [typed]
+    is_box = all(isinstance(part, int | float) for part in typed)
+    is_polygon = all(isinstance(part, list | tuple) and len(part) == 2 for part in typed)
+    return [typed] if typed and (is_box or is_polygon) else typed
+
+
+class CameraSettings(Table):
+    source: Secret
+    name: Text | None = None
+    region: Area = WHOLE
+    ignore: Annotated[tuple[Area, ...], BeforeValidator(_regions)] = ()
+    every: Period | None = None
+    heartbeat: Period = 60
+    detect_blindness: bool = True
+    sensitivity: float = Field(default=1, ge=0.1, le=4)

@@ -1,0 +1,66 @@
+"""A `[[rule]]` of the rules file."""
+
+from typing import Annotated, Literal
+
+from pydantic import (
+    BeforeValidator,
+    Field,
+    model_validator,
+)
+
+from jetson_kit.watch.settings.cameras import CameraSettings
+from jetson_kit.watch.settings.values import (
+    Area,
+    Fraction,
+    Hours,
+    Names,
+    Period,
+    Seconds,
+    Table,
+    Text,
+    lowercase,
+)
+
+LONGEST_WINDOW_S = 30
+DEFAULT_THRESHOLD = 0.5
+DEFAULT_MAX_PIXELS = 1280 * 720
+
+Priority = Literal["high", "normal", "low"]
+
+
+class Rule(Table):
+    name: Text
+    alert: Text | None = None
+    prompt: Text | None = None
+    cameras: Names | None = None
+    region: Area | None = None
+    threshold: Fraction = DEFAULT_THRESHOLD
+    when: Annotated[Literal["yes", "no"], BeforeValidator(lowercase)] = "yes"
+    hold: Seconds = Field(default=0, alias="for")
+    """`for` in the file, which Python keeps for itself."""
+    hours: Hours | None = None
+    priority: Annotated[Priority, BeforeValidator(lowercase)] = "normal"
+    window: Annotated[Period, Field(ge=0.5, le=LONGEST_WINDOW_S)] | None = None
+    deadline: Period | None = None
+    debounce: int = Field(default=1, ge=1)
+    cooldown: Seconds = 10
+    think: bool = False
+    max_pixels: int = Field(default=DEFAULT_MAX_PIXELS, ge=32 * 32, le=7680 * 4320)
+    """The largest picture that a check sends. The server may take only a smaller one."""
+    zoom: bool = False
+    """Also look closely at a small change."""
+
+    @model_validator(mode="after")
+    def _one_question(self) -> "Rule":
+        if (self.alert is None) == (self.prompt is None):
+            raise ValueError("give either alert (a yes-or-no question) or prompt")
+        if self.prompt and self.when == "no":
+            raise ValueError('when = "no" needs alert (a yes-or-no question) in place of prompt')
+        return self
+
+    @property
+    def question(self) -> str:
+        return self.alert or self.prompt or ""
+
+    def covers(self, camera: CameraSettings) -> bool:
+        return self.cameras is None or camera.name in self.cameras
