@@ -16,7 +16,8 @@ from jetson_kit.client.question import BEST_FPS, Part, Question, media_tokens, t
 from jetson_kit.client.session import AnswerStream, ChatSession
 from jetson_kit.errors import InputError
 from jetson_kit.events import Emit, Note, Progress
-from jetson_kit.media.clips import ClipInfo, sample_clip
+from jetson_kit.media.clip_info import ClipInfo
+from jetson_kit.media.clips import sample_clip
 from jetson_kit.media.sheets import contact_sheet
 from jetson_kit.media.source import Source
 from jetson_kit.planning.limits import Limits
@@ -146,7 +147,9 @@ class ClipFitter:
         count = max(1, min(most, self._info.frames, round(length_s * (fps or BEST_FPS))))
         times = [self.start_s + length_s * index / count for index in range(count)]
         pixels = pixel_budget(attempt, 1 if on_a_sheet else count)
-        frames = frames_at(self._source, times, fitted_size(self._info.size, pixels, served.vision))
+        frames = frames_at(
+            self._source, self._info, times, fitted_size(self._info.size, pixels, served.vision)
+        )
         if on_a_sheet:
             stamps = [f"{time:.1f} s" for time in times]
             sheet = contact_sheet(list(frames), stamps, pixels)

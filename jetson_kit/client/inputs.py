@@ -9,7 +9,8 @@ from typing import Any, Protocol
 from PIL import Image, ImageOps
 
 from jetson_kit.errors import InputError
-from jetson_kit.media.clips import ClipInfo, probe_clip
+from jetson_kit.media.clip_info import ClipInfo
+from jetson_kit.media.clips import probe_clip
 from jetson_kit.media.kinds import kind_of
 from jetson_kit.media.levels import STRETCHED
 from jetson_kit.media.pictures import MAX_JPEG_PIXELS, Picture, open_picture

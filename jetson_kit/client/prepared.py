@@ -12,7 +12,7 @@ from jetson_kit.client.question import Part, Question
 from jetson_kit.client.session import MediaFitter
 from jetson_kit.errors import InputError
 from jetson_kit.events import ignore
-from jetson_kit.media.clips import ClipInfo
+from jetson_kit.media.clip_info import ClipInfo
 from jetson_kit.media.source import Source
 
 # The media's size must not depend on the question, so it leaves room for this one.

@@ -13,25 +13,16 @@ from fractions import Fraction
 from PIL import Image
 
 from jetson_kit.errors import InputError
+from jetson_kit.media.clip_info import ClipInfo
 from jetson_kit.media.source import Source, name_of
 from jetson_kit.planning.limits import Limits
 from jetson_kit.planning.tokens import (
     DEFAULT_FPS,
     MAX_VIDEO_FRAMES,
     ClipShape,
-    Size,
     clip_shape,
     video_tokens,
 )
-
-
-@dataclass(frozen=True)
-class ClipInfo:
-    size: Size
-    """As a player shows it: upright, with square pixels."""
-    duration_s: float
-    frames: int
-    is_stretched: bool = False
 
 
 @dataclass(frozen=True)
@@ -52,7 +43,7 @@ class Clip:
 def probe_clip(source: Source) -> ClipInfo:
     from jetson_kit.media import decoding
 
-    return ClipInfo(*decoding.measure(source))
+    return decoding.measure(source)
 
 
 def sample_clip(
@@ -91,7 +82,7 @@ def sample_clip(
         max_frames=min(max_frames, info.frames + info.frames % 2),
     )
     times = [start_s + index * shape.period_ms / 1000 for index in range(shape.frames)]
-    data = encode_clip(decoding.frames_at(source, times, shape.size, threads), shape)
+    data = encode_clip(decoding.frames_at(source, info, times, shape.size, threads), shape)
     return Clip(data, shape, video_tokens(shape, limits.vision), start_s, info)
 
 

@@ -11,6 +11,7 @@ from av.sidedata.sidedata import SideDataContainer
 from av.video.reformatter import VideoReformatter
 from PIL import Image
 
+from jetson_kit.media.aspect import is_squeezed
 from jetson_kit.media.levels import STRETCHED, stretch_grey
 from jetson_kit.planning.tokens import Size
 
@@ -68,9 +69,47 @@ def upright(frame: av.VideoFrame, size: Size) -> Image.Image:
     return image.transpose(_TURNS[turns]) if turns else image
 
 
+def stamp_of(frame: av.VideoFrame) -> float | None:
+    """What the source says, in seconds. Only a clock turns that into a time."""
+    return None if frame.pts is None or not frame.time_base else frame.time
+
+
+def shown_size(frame: av.VideoFrame, pixel_aspect: float = 1) -> Size:
+    """Upright, with square pixels. `pixel_aspect` is a stored pixel's width over its height."""
+    width, height = frame.width, frame.height
+    if is_squeezed(pixel_aspect):
+        width = max(2, round(width * pixel_aspect / 2) * 2)
+    return (height, width) if quarter_turns(frame) % 2 else (width, height)
+
+
+def squared(frame: av.VideoFrame, pixel_aspect: float) -> av.VideoFrame:
+    """With square pixels, so that nothing further on needs to know how it was stored."""
+    if not is_squeezed(pixel_aspect):
+        return frame
+    size = shown_size(frame, pixel_aspect)
+    if quarter_turns(frame) or is_mirrored(frame):
+        # Scaling would lose the note that says so.
+        shown = frame_of(upright(frame, size))
+    else:
+        name = frame.format.name
+        shown = rescaled(frame, size, name if name.startswith("yuv") else "rgb24")
+    if is_stretched(frame):
+        shown.opaque = STRETCHED
+    if frame.time_base:
+        shown.pts, shown.time_base = frame.pts, frame.time_base
+    return shown
+
+
+def with_aspect(frame: av.VideoFrame, aspect: float | None) -> av.VideoFrame:
+    """Stretched until the upright picture's width over its height is `aspect`."""
+    if aspect is None:
+        return frame
+    stored = 1 / aspect if quarter_turns(frame) % 2 else aspect
+    return squared(frame, stored * frame.height / frame.width)
+
+
 def picture_of(frame: av.VideoFrame) -> Image.Image:
-    size = (frame.width, frame.height)
-    return upright(frame, size[::-1] if quarter_turns(frame) % 2 else size)
+    return upright(frame, shown_size(frame))
 
 
 def still_of(frame: av.VideoFrame) -> Image.Image:

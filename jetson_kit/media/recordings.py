@@ -1,4 +1,4 @@
-"""A video file read like a camera: every frame in order, with its time."""
+"""A video file read like a camera: every frame in order, with square pixels and its time."""
 
 from collections.abc import Generator
 from pathlib import Path
@@ -6,10 +6,18 @@ from pathlib import Path
 import av
 
 from jetson_kit.media import animations
-from jetson_kit.media.frames import frame_of, visible
+from jetson_kit.media.frames import frame_of, squared, stamp_of, visible
 from jetson_kit.media.kinds import kind_of
 from jetson_kit.media.pictures import flattened, open_picture
-from jetson_kit.media.video import DamagedError, frame_rate, is_cut_matroska, is_untimed, open_video
+from jetson_kit.media.video import (
+    DamagedError,
+    clock_of,
+    frame_rate,
+    is_cut_matroska,
+    is_untimed,
+    open_video,
+    pixel_aspect,
+)
 
 TimedFrames = Generator[tuple[av.VideoFrame, float], None, None]
 
@@ -40,18 +48,19 @@ def recorded_frames(path: Path) -> TimedFrames:
 
 def _video_frames(path: Path) -> TimedFrames:
     with open_video(path) as (container, stream):
-        period_s, untimed = 1 / frame_rate(stream), is_untimed(container, stream)
-        offset_s, end_s, previous = -period_s, 0.0, None
-        for frame in container.decode(stream):
-            stamp = None if untimed or frame.pts is None else frame.time
-            step_s = period_s if stamp is None or previous is None else stamp - previous
-            # The stamps of joined recordings start again.
-            offset_s, previous = offset_s + (step_s if step_s >= 0 else period_s), stamp
-            end_s = offset_s + float((frame.duration or 0) * stream.time_base)
-            yield visible(frame), offset_s
-        if offset_s < 0:
+        untimed, period_s = is_untimed(container, stream), 1 / frame_rate(stream)
+        stamped = (
+            (frame, number * period_s if untimed else stamp_of(frame))
+            for number, frame in enumerate(container.decode(stream))
+        )
+        end_s = stamped_end_s = None
+        for frame, offset_s in clock_of(container, stream).times(stamped):
+            lasts_s = float((frame.duration or 0) * stream.time_base)
+            end_s, stamped_end_s = offset_s + lasts_s, (stamp_of(frame) or 0) + lasts_s
+            yield squared(visible(frame), pixel_aspect(stream)), max(0.0, offset_s)
+        if end_s is None or stamped_end_s is None:
             raise DamagedError("no frame can be decoded")
-        promised_s = float((stream.duration or 0) * stream.time_base)
-        is_cut_mp4 = "mp4" in container.format.name and promised_s > end_s + _MISSING_END_S
+        promised_s = float(((stream.start_time or 0) + (stream.duration or 0)) * stream.time_base)
+        is_cut_mp4 = "mp4" in container.format.name and promised_s > stamped_end_s + _MISSING_END_S
         if is_cut_mp4 or is_cut_matroska(path):
             raise DamagedError(f"it breaks off after {end_s:.1f} s")

@@ -11,11 +11,17 @@ import av
 from av.container import InputContainer
 
 from jetson_kit.errors import InputError
+from jetson_kit.media.aspect import flagged_aspect
+from jetson_kit.media.clock import RecordingClock
 from jetson_kit.media.picture_files import is_mjpeg, is_picture, reading
 from jetson_kit.media.source import NotVideoError, Source, name_of, opened
 
 MAX_FRAME_PIXELS = 8192 * 4352
+JUMP_S, STREAM_JUMP_S = 300.0, 10.0
+"""A longer step between two frames is a jump of the clock. The second is FFmpeg's own limit."""
 
+# These hold a camera's stamps as they came. In the others, a frame may stand for minutes.
+_STREAM_FORMATS = ("mpegts", "flv", "live_flv", "dhav")
 _NOT_VIDEO = {
     # FFmpeg draws text files as video.
     *("tty", "bin", "xbin", "adf", "idf"),
@@ -164,6 +170,22 @@ def is_cut_matroska(source: Source) -> bool:
     unknown = (1 << 7 * width) - 1
     size = int.from_bytes(rest[:width], "big") & unknown
     return size != unknown and length < len(before + segment) + width + size
+
+
+def pixel_aspect(stream: Any) -> float:
+    """The container's flag, or the codec's, which is known once a frame is decoded."""
+    return flagged_aspect(stream.sample_aspect_ratio or stream.codec_context.sample_aspect_ratio)
+
+
+def clock_of(
+    container: InputContainer, stream: Any, origin_s: float | None = None
+) -> RecordingClock:
+    """A file's clock. By default it counts from where a player starts."""
+    if origin_s is None:
+        is_stated = stream.start_time and not is_untimed(container, stream)
+        origin_s = float(stream.start_time * stream.time_base) if is_stated else 0.0
+    is_stream = container.format.name in _STREAM_FORMATS
+    return RecordingClock(1 / frame_rate(stream), STREAM_JUMP_S if is_stream else JUMP_S, origin_s)
 
 
 def frame_rate(stream: Any) -> float:

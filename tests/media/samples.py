@@ -84,15 +84,20 @@ def clip(
     flips=(False, False),
     draw=numbered,
     gop=24,
+    x264=None,
+    sar=None,
     **muxer,
 ):
     """Frame `i` is `draw(i, size)`. With `times_ms`, the frame rate varies."""
     output = io.BytesIO()
     with av.open(output, "w", format=kind, options=muxer) as container:
         options = {"preset": "veryfast", "sc_threshold": "0"} if codec == "libx264" else {}
+        options |= x264 or {}
         stream = container.add_stream(codec, rate=fps, options={"g": str(gop), **options})
         stream.codec_context.width, stream.codec_context.height = size
         stream.codec_context.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
+        if sar:
+            stream.codec_context.sample_aspect_ratio = sar
         if times_ms:
             stream.codec_context.time_base = Fraction(1, 1000)
         if rotation or any(flips):

@@ -8,13 +8,13 @@ from itertools import islice
 from typing import TYPE_CHECKING, ClassVar
 
 from jetson_kit.media.addresses import expand
+from jetson_kit.media.clock import SILENCE_S
 
 if TYPE_CHECKING:
     from av import VideoFrame
     from PIL.Image import Image
 
-SILENCE_S = 10.0
-"""A camera that sends nothing for this long is lost."""
+__all__ = ["SILENCE_S", "Camera", "Frames"]
 
 Frames = Generator["VideoFrame", None, None]
 
@@ -45,7 +45,7 @@ class Camera(ABC):
     def frames(self) -> Frames:
         """The frames of one connection, which ends in an `InputError`. Callers reconnect.
 
-        A frame's `time` is on the camera's clock. Without `pts`, its time of arrival counts.
+        They have square pixels. Hand each one's `stamp_of` to a `CameraClock` for its time.
         """
 
     def grab(self) -> "Image":

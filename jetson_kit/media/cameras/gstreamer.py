@@ -17,6 +17,7 @@ from urllib.parse import quote
 
 from jetson_kit.errors import InputError, UsageError
 from jetson_kit.media.addresses import VARIABLE, expand, variable
+from jetson_kit.media.aspect import flagged_aspect
 from jetson_kit.media.cameras.base import SILENCE_S, Camera, Frames
 from jetson_kit.media.cameras.ffmpeg import Connection
 from jetson_kit.planning.tokens import Size
@@ -133,16 +134,21 @@ def _read_frames(pipe: FileIO, size: Size | None) -> Frames:
     import av
     import numpy as np
 
-    is_y4m = size is None
+    from jetson_kit.media.frames import squared
+
+    is_y4m, pixel_aspect = size is None, 1.0
     with suppress(EOFError):
         while True:
             while is_y4m and not (line := _read_line(pipe)).startswith(b"FRAME"):
                 if not (found := re.search(rb" W(\d+) H(\d+)", line)):
                     return
                 size = int(found[1]), int(found[2])
+                flag = re.search(rb" A(\d+):([1-9]\d*)", line)
+                pixel_aspect = flagged_aspect(flag and int(flag[1]) / int(flag[2]))
             assert size
             planes = np.frombuffer(_read(pipe, size[0] * size[1] * 3 // 2), np.uint8)
-            yield av.VideoFrame.from_ndarray(planes.reshape(-1, size[0]), format="yuv420p")
+            frame = av.VideoFrame.from_ndarray(planes.reshape(-1, size[0]), format="yuv420p")
+            yield squared(frame, pixel_aspect)
 
 
 def _read_line(pipe: FileIO) -> bytes:

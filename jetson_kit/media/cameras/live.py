@@ -10,7 +10,8 @@ from typing import Any
 import av
 from av.container import InputContainer
 
-from jetson_kit.media.frames import visible
+from jetson_kit.media.frames import squared, visible
+from jetson_kit.media.video import pixel_aspect
 
 BEHIND_PACKETS = 60
 # Streams that refresh gradually may never mark a key frame.
@@ -23,7 +24,8 @@ def live_frames(
     container: InputContainer, silence_s: float, *, copy: bool
 ) -> Generator[av.VideoFrame, None, None]:
     """With `copy`, no frame points into the driver's buffers, which vanish with the camera."""
-    codec, fruitless = container.streams.video[0].codec_context, 0
+    stream = container.streams.video[0]
+    codec, fruitless = stream.codec_context, 0
     if 0 < codec.width * codec.height <= _ONE_THREAD_PIXELS:
         codec.thread_count = 1
     with closing(live_packets(container, silence_s, copy=copy)) as packets:
@@ -38,7 +40,7 @@ def live_frames(
             for frame in frames:
                 if not frame.is_corrupt:
                     fruitless = 0
-                    yield visible(frame)
+                    yield squared(visible(frame), pixel_aspect(stream))
 
 
 def live_packets(

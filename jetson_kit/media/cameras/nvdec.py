@@ -33,6 +33,9 @@ def is_installed(root: Path = Path("/")) -> bool:
 
 
 def decoded_frames(container: "InputContainer") -> Frames:
+    from jetson_kit.media.frames import with_aspect
+    from jetson_kit.media.video import pixel_aspect
+
     stream: Any = container.streams.video[0]
     if not (parser := _PARSERS.get(stream.codec_context.name)):
         yield from software_frames(container)
@@ -47,7 +50,12 @@ def decoded_frames(container: "InputContainer") -> Frames:
                 frame = next(frames)
                 frame.pts = feeder.next_stamp()
                 frame.time_base = Fraction(stream.time_base.numerator, stream.time_base.denominator)
-                yield frame
+                # NVIDIA's converter may drop the flag for pixels that are not square.
+                flagged = pixel_aspect(stream)
+                is_flagged = flagged != 1 and stream.height
+                yield with_aspect(
+                    frame, flagged * stream.width / stream.height if is_flagged else None
+                )
     except StopIteration as end:
         said = str(end.value)
     finally:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from urllib.parse import unquote
 
 from jetson_kit.errors import InputError
+from jetson_kit.media.aspect import flagged_aspect
 from jetson_kit.media.cameras.base import SILENCE_S, Frames
 from jetson_kit.media.cameras.ffmpeg import QUICK_START, Connection, read_connection
 from jetson_kit.media.cameras.network import NetworkCamera, is_refused_login, untrusted
@@ -134,6 +135,7 @@ def _stream(body: "_Body", kind: str, has_length: bool) -> Connection:
 def _mjpeg(body: "_Body") -> Connection:
     import av
 
+    from jetson_kit.media.frames import squared
     from jetson_kit.media.video import MAX_FRAME_PIXELS
 
     decoder: Any = av.CodecContext.create("mjpeg", "r")
@@ -149,7 +151,7 @@ def _mjpeg(body: "_Body") -> Connection:
                 frames = []
             for frame in frames:
                 frame.pts = None
-                yield frame
+                yield squared(frame, flagged_aspect(decoder.sample_aspect_ratio))
                 shown_at = time.monotonic()
         if len(waiting) > _MAX_PICTURE_BYTES or time.monotonic() > shown_at + 3 * SILENCE_S:
             return "its stream holds no JPEG pictures"
