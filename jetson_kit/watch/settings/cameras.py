@@ -3,10 +3,12 @@
 from typing import Annotated, Any
 
 from pydantic import (
+    AfterValidator,
     BeforeValidator,
     Field,
 )
 
+from jetson_kit.media.aspect import parse_aspect
 from jetson_kit.watch.settings.regions import WHOLE
 from jetson_kit.watch.settings.values import Area, Period, Secret, Table, Text
 
@@ -20,6 +22,11 @@ def _regions(typed: Any) -> Any:
     return [typed] if typed and (is_box or is_polygon) else typed
 
 
+def _aspect(typed: str) -> str:
+    parse_aspect(typed)
+    return typed
+
+
 class CameraSettings(Table):
     source: Secret
     name: Text | None = None
@@ -29,3 +36,8 @@ class CameraSettings(Table):
     heartbeat: Period = 60
     detect_blindness: bool = True
     sensitivity: float = Field(default=1, ge=0.1, le=4)
+    aspect: Annotated[str, AfterValidator(_aspect)] | None = None
+
+    @property
+    def aspect_ratio(self) -> float | None:
+        return parse_aspect(self.aspect) if self.aspect else None
