@@ -42,10 +42,15 @@ class Upstream:
     socket_path: str = "/"
     hub_name: str | None = None
     """Also accepted, but not listed."""
+    weights: str | None = None
+    """Where the model's files are from. Two checkpoints may be served under one name."""
+    engine: str | None = None
+    """With its image. Scores differ between engines, so a fitted rule notes it."""
 
     def details(self) -> dict[str, object]:
         """What `/v1/models` says beside a name."""
-        return {"max_model_len": self.limits.max_model_len, "limits": asdict(self.limits)}
+        origin = {"weights": self.weights, "engine": self.engine} if self.engine else {}
+        return {"max_model_len": self.limits.max_model_len, "limits": asdict(self.limits), **origin}
 
 
 @dataclass(frozen=True)

@@ -56,7 +56,8 @@ def settings_from(
 def as_parameters(settings: WatchSettings) -> dict[str, Any]:
     values: dict[str, Any] = {}
     for rule in settings.rule:
-        table = rule.model_dump(mode="json", by_alias=True, exclude={"name"})
+        # A parameter cannot hold a table, so `clues` and `fitted` come from the file alone.
+        table = rule.model_dump(mode="json", by_alias=True, exclude={"name", "clues", "fitted"})
         if rule.region and is_polygon(rule.region):
             # A parameter cannot hold a list of lists.
             table["region"] = [number for point in table["region"] for number in point]

@@ -63,7 +63,8 @@ class Task:
         """How the gateway reaches the engine, with the context length that it really has."""
         launch, probe, name = engine.launch, engine.probe, engine.plan.job.checkpoint.name
         own_name = launch.model_name if launch.model_name != launch.place.model_path else None
-        source = engine.plan.job.checkpoint.source
+        job = engine.plan.job
+        source = job.checkpoint.source
         context = probe.max_model_len() or launch.limits.max_model_len
         return Upstream(
             url=probe.url,
@@ -73,4 +74,13 @@ class Task:
             limits=replace(launch.limits, max_model_len=context),
             thinks=launch.thinks,
             hub_name=source.ref if source and source.kind == "hub" else None,
+            weights=f"{source.ref if source else name} ({job.checkpoint.weights_bytes} bytes)",
+            engine=_engine_name(job),
         )
+
+
+def _engine_name(job: Job) -> str:
+    if job.image is None:
+        return job.engine
+    moved_to = f"@{job.image.digest[:19]}" if job.image.floating and job.image.digest else ""
+    return f"{job.engine} in {job.image.tag}{moved_to}"

@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any
 
@@ -10,6 +10,7 @@ import av
 
 from jetson_kit.client.api import Answer, Client, PreparedMedia
 from jetson_kit.media.frames import frame_of
+from jetson_kit.watch.checking.clues import weigh
 from jetson_kit.watch.checking.verdicts import Verdict, alert_prompt, follow_up_prompt, read_verdict
 from jetson_kit.watch.sampling.frames import SAMPLE_S, Frame
 from jetson_kit.watch.settings import Rule
@@ -28,6 +29,8 @@ class Judgement:
     reason: str = ""
     finish_reason: str = "stop"
     reasoning: str | None = None
+    decided_by: str | None = None
+    """For a rule with `clues`: the question that pushed hardest towards this answer."""
 
     @property
     def verdict(self) -> Verdict:
@@ -47,9 +50,25 @@ def judge(client: Client, rule: Rule, media: PreparedMedia) -> Judgement:
         return Judgement(reply.answer.strip(), None, "", reply.finish_reason, reply.reasoning)
     if rule.think or not (score := client.score(rule.alert, media)).supported:
         return _judge_by_prose(client, rule, media)
-    if score.value is None:
-        return Judgement("unknown", reason=f"The reply is not a clear yes or no: {score.token}")
-    return scored(score.value, rule.threshold)
+    scores = [score, *(client.score(clue.question, media) for clue in rule.clues)]
+    if unclear := [each.token for each in scores if each.value is None]:
+        return Judgement("unknown", reason=f"The reply is not a clear yes or no: {unclear[0]}")
+    return from_scores(rule, [each.value or 0 for each in scores])
+
+
+def from_scores(rule: Rule, scores: Sequence[float]) -> Judgement:
+    """`scores` are those of the rule's question and then of its clues."""
+    if not rule.clues:
+        return scored(scores[0], rule.threshold)
+    score, pushes = weigh(rule, scores)
+    judgement = scored(score, rule.threshold)
+    decider = (max if judgement.answer == "yes" else min)(pushes, key=lambda each: each.push)
+    reason = f"{judgement.reason} {_decided_by(decider.question)} (score {decider.score:.3g})."
+    return replace(judgement, reason=reason, decided_by=decider.question)
+
+
+def _decided_by(question: str) -> str:
+    return f'Decided by "{question}"'
 
 
 def scored(score: float, threshold: float) -> Judgement:
@@ -67,7 +86,8 @@ def explain(client: Client, rule: Rule, media: PreparedMedia, judgement: Judgeme
     if not reason.strip(" .!") or words.lower().strip(" .!") in ("", "yes", "no"):
         return judgement.reason
     if verdict == judgement.verdict:
-        return reason
+        by = judgement.decided_by
+        return f"{reason} {_decided_by(by)}." if by else reason
     return f"{judgement.reason} The model says: {words}"
 
 

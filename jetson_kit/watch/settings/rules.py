@@ -23,9 +23,35 @@ from jetson_kit.watch.settings.values import (
 
 LONGEST_WINDOW_S = 30
 DEFAULT_THRESHOLD = 0.5
+MOST_CLUES = 8
 DEFAULT_MAX_PIXELS = 1280 * 720
 
 Priority = Literal["high", "normal", "low"]
+
+
+class Clue(Table):
+    """A further question that pushes a rule's score up or down."""
+
+    question: Text
+    weight: float = Field(ge=-100, le=100)
+    """How hard it pushes, where the rule's own question has 1. Below 0, a yes pushes down."""
+    neutral: Fraction = 0.5
+    """The score of this question at which it pushes neither way."""
+
+
+class Fitted(Table):
+    """What `eval` fitted a rule on, so that the kit can test it again when that changes."""
+
+    model: Text
+    engine: Text
+    pixels: int = Field(ge=1)
+    """The largest picture that the rule and the server allowed."""
+    labels: str = Field(pattern=r"^[0-9a-f]{12}$")
+    """The name of the saved labels."""
+    question: Text | None = None
+    """The one that the labels answer, if the rule asks another."""
+    turned: bool = False
+    """Whether a yes to that question is a no to the rule's."""
 
 
 class Rule(Table):
@@ -49,6 +75,8 @@ class Rule(Table):
     """The largest picture that a check sends. The server may take only a smaller one."""
     zoom: bool = False
     """Also look closely at a small change."""
+    clues: tuple[Clue, ...] = Field(default=(), max_length=MOST_CLUES)
+    fitted: Fitted | None = None
 
     @model_validator(mode="after")
     def _one_question(self) -> "Rule":
@@ -56,6 +84,8 @@ class Rule(Table):
             raise ValueError("give either alert (a yes-or-no question) or prompt")
         if self.prompt and self.when == "no":
             raise ValueError('when = "no" needs alert (a yes-or-no question) in place of prompt')
+        if self.clues and (self.prompt or self.think):
+            raise ValueError("clues are weighed by their scores, so they need alert, and no think")
         return self
 
     @property
