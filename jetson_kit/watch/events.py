@@ -1,6 +1,7 @@
 """What the rule engine tells its listeners."""
 
-from collections.abc import Callable, Sequence
+import uuid
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
@@ -9,7 +10,9 @@ from typing import Any, Literal, Protocol
 from jetson_kit.watch.checking.verdicts import Verdict
 from jetson_kit.watch.sampling.frames import Frame
 from jetson_kit.watch.settings import Rule, WatchSettings
-from jetson_kit.watch.settings.regions import Region
+from jetson_kit.watch.settings.regions import Corners, Region
+
+AlertLevel = Verdict | Literal["off"]
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,7 @@ class CheckResult:
     error: str | None = None
     score: float | None = None
     reason: str = ""
-    alert: Verdict | None = None
+    alert: AlertLevel | None = None
     """Whether the rule is alerting. None for a caption."""
     lag_s: float = 0.0
     """From reading the frame to having its answer."""
@@ -41,6 +44,12 @@ class CheckResult:
     header: object = None
     asked: bool = False
     """Whether the model was asked for this line. Count these as checks."""
+    check_s: float = 0.0
+    """How long the model took, if it was asked."""
+    is_file: bool = False
+    """Then `time` is the recording's start plus `offset_s`."""
+    close_up: Corners | None = None
+    """The part of the picture whose close-up gave this answer."""
 
     def document(self) -> dict[str, Any]:
         """The same for standard output, MQTT and the webhook."""
@@ -52,6 +61,8 @@ class CheckResult:
             "reason": self.reason if is_alert and answered else None,
             "alert": self.alert,
             "event": self.event,
+            "question": self.rule.question if self.event else None,
+            "close_up": self.close_up and [round(each, 4) for each in self.close_up],
             "id": self.id,
             "alert_id": self.alert_id,
             "evidence": self.evidence and str(self.evidence),
@@ -78,6 +89,38 @@ class AlertRaised:
     frame: Frame
     """The whole frame, with nothing drawn on it."""
     region: Region
+    kept: tuple[Frame, ...] = ()
+    """For the clip of a late alert: the selected frames around it, in order."""
+
+
+@dataclass(frozen=True)
+class AlertExplained:
+    """Follows each raised alert once, unless the watch stops first."""
+
+    check: CheckResult
+    """The one that raised it."""
+    sentence: str | None
+    """The model's reason. None if there is nothing to add to the check's own."""
+
+
+@dataclass(frozen=True)
+class AlertRetimed:
+    """Frames that were checked late show that an alert began or ended earlier."""
+
+    alert_id: str
+    began: datetime | None = None
+    ended: datetime | None = None
+
+
+@dataclass(frozen=True)
+class HeldBack:
+    """A visit that raised no alert, because of the rule's `cooldown`."""
+
+    source: str
+    rule: str
+    began: datetime
+    ended: datetime
+    score: float | None
 
 
 @dataclass(frozen=True)
@@ -89,7 +132,7 @@ class AlertCleared:
 
 @dataclass(frozen=True)
 class Outage:
-    """Sent when it begins, and again with `ended` set. `source` and `began` identify it."""
+    """Sent when it begins, and again with `ended` set. It begins at the last good moment."""
 
     source: str | None
     """A camera's name, or None for the server."""
@@ -97,6 +140,8 @@ class Outage:
     message: str
     began: datetime
     ended: datetime | None = None
+    id: str = field(default_factory=lambda: uuid.uuid4().hex)
+    """The same at its beginning and its end, also if the clock was stepped in between."""
 
 
 @dataclass(frozen=True)
@@ -118,9 +163,39 @@ class RulesApplied:
     settings: WatchSettings = field(repr=False)
     pairs: tuple[tuple[str, Rule], ...]
     """Each camera's name with each of its rules."""
+    renamed_cameras: Mapping[str, str] = field(default_factory=dict)
+    renamed_rules: Mapping[str, str] = field(default_factory=dict)
+    """From old names to new ones. Their open alerts go on under the new names."""
 
 
-WatchEvent = CheckResult | AlertRaised | AlertCleared | Outage | Gap | RulesApplied
+@dataclass(frozen=True)
+class RuleSwitched:
+    """For all the rule's cameras. One for each rule that is off follows the first rules."""
+
+    rule: str
+    on: bool
+
+
+@dataclass(frozen=True)
+class ClockStepped:
+    """The system's clock jumped. Add `step_s` to the times that this run gave for cameras."""
+
+    step_s: float
+
+
+WatchEvent = (
+    CheckResult
+    | AlertRaised
+    | AlertCleared
+    | AlertExplained
+    | AlertRetimed
+    | HeldBack
+    | Outage
+    | Gap
+    | RulesApplied
+    | RuleSwitched
+    | ClockStepped
+)
 Listener = Callable[[WatchEvent], None]
 """Called from the engine's threads, one event at a time and in order. It must not block."""
 FrameListener = Callable[[str, Frame], None]

@@ -4,11 +4,13 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
 
-from jetson_kit.watch.checking.verdicts import Verdict
+from jetson_kit.watch.events import AlertLevel, CheckResult
 from jetson_kit.watch.settings import Rule
 from jetson_kit.watch.settings.regions import Region
 
 CameraStatus = Literal["starting", "ok", "stale", "lost", "black", "covered", "frozen", "ended"]
+Idle = Literal["off", "hours", "paused"]
+ModelStatus = Literal["starting", "ok", "hanging", "failing", "away"]
 
 
 @dataclass(frozen=True)
@@ -20,7 +22,7 @@ class RuleState:
     score: float | None
     reason: str
     """The reason for the answer, or why it is unknown."""
-    alert: Verdict | None
+    alert: AlertLevel | None
     """Whether the rule is alerting, after `when`, `debounce` and `for`. None for a caption."""
     alert_id: str | None
     """The open alert. It stays open while the answer is unknown."""
@@ -32,15 +34,19 @@ class RuleState:
     """How long a newer frame has been waiting for its answer."""
     backlog: int
     header: object = None
+    idle: Idle | None = None
+    """Why the rule is not checked, where that is no fault."""
+    raised: CheckResult | None = None
+    """The check that raised the open alert. Its `reason` becomes the model's sentence."""
 
     def document(self) -> dict[str, Any]:
-        keys = ("answer", "score", "reason", "alert", "alert_id", "backlog")
+        keys = ("answer", "score", "reason", "alert", "alert_id", "backlog", "idle")
         times = ("age_s", "lag_s", "unanswered_s")
         return {
             "rule": self.rule.name,
             "question": self.rule.question,
             "threshold": self.rule.threshold if self.rule.alert else None,
-            "time": self.time and self.time.isoformat(timespec="milliseconds"),
+            "time": _stamp(self.time),
             **{key: getattr(self, key) for key in keys},
             **{key: _rounded(getattr(self, key)) for key in times},
         }
@@ -55,6 +61,8 @@ class CameraState:
     size: tuple[int, int] | None
     rules: tuple[RuleState, ...]
     is_file: bool = False
+    since: datetime | None = None
+    """The last good moment of a camera with a fault."""
 
     def document(self) -> dict[str, Any]:
         return {
@@ -62,6 +70,7 @@ class CameraState:
             "status": self.status,
             "is_file": self.is_file,
             "message": self.message,
+            "since": _stamp(self.since),
             "frame_age_s": _rounded(self.frame_age_s),
             "size": self.size and list(self.size),
             "rules": [rule.document() for rule in self.rules],
@@ -76,6 +85,14 @@ class WatchSnapshot:
     needed_per_s: float
     overloaded: bool = False
     paused: bool = False
+    model_status: ModelStatus = "starting"
+    """As checks find it. `server_error` says what is wrong."""
+    server_error_since: datetime | None = None
+    capacity_per_s: float | None = None
+    """The checks a second that the server would manage, by the time that one takes."""
+    clock_trusted: bool = True
+    """While it is not, every rule is checked at all hours."""
+    journal_error: str | None = None
 
     def document(self) -> dict[str, Any]:
         return {
@@ -85,7 +102,16 @@ class WatchSnapshot:
             "needed_per_s": _rounded(self.needed_per_s),
             "overloaded": self.overloaded,
             "paused": self.paused,
+            "model_status": self.model_status,
+            "server_error_since": _stamp(self.server_error_since),
+            "capacity_per_s": _rounded(self.capacity_per_s),
+            "clock_trusted": self.clock_trusted,
+            "journal_error": self.journal_error,
         }
+
+
+def _stamp(time: datetime | None) -> str | None:
+    return time.isoformat(timespec="milliseconds") if time else None
 
 
 def _rounded(number: float | None) -> float | None:

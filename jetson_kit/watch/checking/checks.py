@@ -1,12 +1,14 @@
 """One check: from a rule and frames to the model's answer. `watch` and `eval` both use it."""
 
 import io
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any
 
 import av
+from PIL import Image
 
 from jetson_kit.client.api import Answer, Client, PreparedMedia
 from jetson_kit.media.frames import frame_of
@@ -14,7 +16,8 @@ from jetson_kit.watch.checking.clues import weigh
 from jetson_kit.watch.checking.verdicts import Verdict, alert_prompt, follow_up_prompt, read_verdict
 from jetson_kit.watch.sampling.frames import SAMPLE_S, Frame
 from jetson_kit.watch.settings import Rule
-from jetson_kit.watch.settings.regions import Region, crop
+from jetson_kit.watch.settings.regions import Corners, Region, crop
+from jetson_kit.watch.settings.rules import DEFAULT_MAX_PIXELS
 
 _REPLY_TOKENS = 256
 _REASON_TOKENS = 64
@@ -29,6 +32,8 @@ class Judgement:
     reason: str = ""
     finish_reason: str = "stop"
     reasoning: str | None = None
+    close_up: Corners | None = None
+    """The part of the picture whose close-up gave this answer."""
     decided_by: str | None = None
     """For a rule with `clues`: the question that pushed hardest towards this answer."""
 
@@ -37,11 +42,13 @@ class Judgement:
         return "yes" if self.answer == "yes" else "no" if self.answer == "no" else "unknown"
 
 
-def prepare(frames: Sequence[Frame], region: Region) -> PreparedMedia:
+def prepare(
+    frames: Sequence[Frame], region: Region, max_pixels: int = DEFAULT_MAX_PIXELS
+) -> PreparedMedia:
     """One frame goes as a picture, and several as a clip. Share it between a frame's rules."""
     if len(frames) == 1:
-        return PreparedMedia(crop(frames[0].picture(), region))
-    return PreparedMedia(_clip(frames, region))
+        return PreparedMedia(_shown(frames[0], region, max_pixels))
+    return PreparedMedia(_clip(frames, region, max_pixels))
 
 
 def judge(client: Client, rule: Rule, media: PreparedMedia) -> Judgement:
@@ -49,6 +56,11 @@ def judge(client: Client, rule: Rule, media: PreparedMedia) -> Judgement:
         reply = _ask(client, rule, rule.question, media)
         return Judgement(reply.answer.strip(), None, "", reply.finish_reason, reply.reasoning)
     if rule.think or not (score := client.score(rule.alert, media)).supported:
+        return _judge_by_prose(client, rule, media)
+    if score.value is None:
+        # One bad reply is not worth a sentence, which takes forty times as long.
+        score = client.score(rule.alert, media)
+    if score.value is None and read_verdict(score.token)[0] == "unknown":
         return _judge_by_prose(client, rule, media)
     scores = [score, *(client.score(clue.question, media) for clue in rule.clues)]
     if unclear := [each.token for each in scores if each.value is None]:
@@ -107,7 +119,16 @@ def _ask(client: Client, rule: Rule, prompt: str, media: PreparedMedia) -> Answe
     return client.ask(prompt, media, max_tokens=_REPLY_TOKENS, temperature=0)
 
 
-def _clip(frames: Sequence[Frame], region: Region) -> bytes:
+def _shown(frame: Frame, region: Region, max_pixels: int) -> Image.Image:
+    picture = crop(frame.picture(), region)
+    scale = math.sqrt(max_pixels / (picture.width * picture.height))
+    if scale >= 1:
+        return picture
+    width, height = (max(1, int(side * scale + 1e-6)) for side in picture.size)
+    return picture.resize((width, height), Image.Resampling.BICUBIC)
+
+
+def _clip(frames: Sequence[Frame], region: Region, max_pixels: int) -> bytes:
     """Motion JPEG, because an H.264 encoder takes tens of megabytes."""
     output, span_s = io.BytesIO(), frames[-1].offset_s - frames[0].offset_s
     rate = Fraction((len(frames) - 1) / max(span_s, SAMPLE_S)).limit_denominator(100)
@@ -115,7 +136,7 @@ def _clip(frames: Sequence[Frame], region: Region) -> bytes:
         video: Any = clip.add_stream("mjpeg", rate, {"qmin": "3", "qmax": "3", "threads": "1"})
         video.codec_context.pix_fmt = "yuvj420p"
         for index, frame in enumerate(frames):
-            picture = crop(frame.picture(), region)
+            picture = _shown(frame, region, max_pixels)
             if index == 0:
                 size = (max(2, side // 2 * 2) for side in picture.size)
                 video.codec_context.width, video.codec_context.height = size

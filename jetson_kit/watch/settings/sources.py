@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
 from pathlib import Path
 
 from jetson_kit.errors import UsageError
@@ -25,6 +26,8 @@ class WatchedSource:
     origin: Camera | Path | None
     """None where the frames are pushed to the engine."""
     settings: CameraSettings
+    began: datetime | None = None
+    """When a file's recording began, if that is known. `hours` needs it."""
 
     @property
     def is_live(self) -> bool:
