@@ -13,11 +13,11 @@ from jetson_kit.client.endpoint import Endpoint, is_own
 from jetson_kit.client.served import Served
 from jetson_kit.host.home import Home
 from jetson_kit.host.network import is_loopback
+from jetson_kit.host.plan_summary import PlanSummary
 from jetson_kit.host.server_record import current_server
 from jetson_kit.host.telemetry import Telemetry
 from jetson_kit.secrets import redact_flags
 
-_PLAN_TERMS = ("model", "profile", "engine", "image", "image_id", "flags")
 _TUNNELS = ("ssh", "sshd", "sshd-session", "autossh", "kubectl", "socat")
 
 
@@ -49,8 +49,7 @@ def identify(home: Home, endpoint: Endpoint, served: Served, telemetry: Telemetr
     if served.limits:
         server["limits"] = asdict(served.limits)
     if is_own(home, endpoint.url) and (plan := current_server(home).plan):
-        ceiling = plan.get("ceiling") or {}
-        bandwidth, read = ceiling.get("bandwidth_gb_s"), ceiling.get("bytes_per_token")
+        bandwidth, read = plan.ceiling.bandwidth_gb_s, plan.ceiling.bytes_per_token
         own = Subject(server | _plan_terms(plan), this_machine(telemetry), is_here=True)
         return replace(
             own, ceiling_tokens_per_s=bandwidth * 1e9 / read if bandwidth and read else None
@@ -61,9 +60,15 @@ def identify(home: Home, endpoint: Endpoint, served: Served, telemetry: Telemetr
     return Subject(server, this_machine(telemetry) if here else Machine(), here)
 
 
-def _plan_terms(plan: dict[str, Any]) -> dict[str, Any]:
-    terms = {name: plan.get(name) for name in _PLAN_TERMS}
-    return terms | {"flags": redact_flags(map(str, terms["flags"] or []))}
+def _plan_terms(plan: PlanSummary) -> dict[str, Any]:
+    return {
+        "model": plan.model,
+        "profile": plan.profile,
+        "engine": plan.engine,
+        "image": plan.image,
+        "image_id": plan.image_id,
+        "flags": redact_flags(plan.flags),
+    }
 
 
 def _is_here(url: str) -> bool:

@@ -1,4 +1,5 @@
 from contextlib import suppress
+from dataclasses import asdict
 from typing import Annotated, Any
 
 import typer
@@ -11,6 +12,7 @@ from jetson_kit.cli.progress import reporting
 from jetson_kit.engines.container import docker_run, flag_groups, shell_lines
 from jetson_kit.host.home import Home
 from jetson_kit.host.overlay import write_overlay
+from jetson_kit.host.plan_summary import PlanSummary
 from jetson_kit.planning import budget
 from jetson_kit.planning.plan import Choices, Plan
 from jetson_kit.prepare import jobs
@@ -63,7 +65,7 @@ def plan(
         with suppress(OSError):
             write_overlay(home, launch.files)
     if as_json:
-        say_json(document)
+        say_json(asdict(document))
     elif command:
         say(shell_lines(docker_run(container) if container else flag_groups(shown.command)))
         tell("This starts the engine alone, without the gateway and the self-test.")
@@ -76,7 +78,7 @@ def plan(
         _describe(document)
         _show_memory(chosen, document)
         say("\nTo see the engine's command, add --command.")
-    for warning in document["warnings"]:
+    for warning in document.warnings:
         tell(f"Warning: {warning}")
 
 
@@ -91,24 +93,24 @@ def _answer(plan: Plan) -> str:
     return f"{name} fits {machine}, with about {format_size(budget.spare(plan))} to spare."
 
 
-def _describe(document: dict[str, Any]) -> None:
+def _describe(document: PlanSummary) -> None:
     rows = {
-        "Profile": document["profile"],
-        "Model": document["model"],
-        "Engine": document["engine"],
-        "Image": document["image"],
-        **(_sizes(document) if document["task"] == "reason" else _abilities(document)),
-        "GPUs": document["gpus"] if document["gpus"] > 1 else None,
+        "Profile": document.profile,
+        "Model": document.model,
+        "Engine": document.engine,
+        "Image": document.image,
+        **(_sizes(document) if document.task == "reason" else _abilities(document)),
+        "GPUs": document.gpus if document.gpus > 1 else None,
     }
     say_rows((name, value) for name, value in rows.items() if value)
     say("\nWhy")
-    for reason in document["reasons"]:
+    for reason in document.reasons:
         say(f"  {reason}")
 
 
-def _show_memory(plan: Plan, document: dict[str, Any]) -> None:
-    say("\nMemory, estimated" + (", on each GPU" if document["gpus"] > 1 else ""))
-    sizes = {key: (document | document["memory"])[f"{key}_mib"] for key in _ROWS}
+def _show_memory(plan: Plan, document: PlanSummary) -> None:
+    say("\nMemory, estimated" + (", on each GPU" if document.gpus > 1 else ""))
+    sizes = {key: (asdict(document) | asdict(document.memory))[f"{key}_mib"] for key in _ROWS}
     companion = plan.job.target.companion
     has_dashboard = companion and companion.command == "dashboard"
     # A program that nobody has asked for yet is no part of the total.
@@ -120,27 +122,27 @@ def _show_memory(plan: Plan, document: dict[str, Any]) -> None:
         say_rows(((_OPTIONAL_ROWS[key], *_beside(document, key)) for key in offered), indent="  ")
 
 
-def _beside(document: dict[str, Any], key: str) -> tuple[str, str]:
-    over = document[key]["over_mib"]
+def _beside(document: PlanSummary, key: str) -> tuple[str, str]:
+    over = getattr(document, key).over_mib
     verdict = f"does not fit: {format_size(over * MIB)} over" if over else "fits"
-    return format_size(document["memory"][f"{key}_mib"] * MIB), verdict
+    return format_size(getattr(document.memory, f"{key}_mib") * MIB), verdict
 
 
-def _sizes(document: dict[str, Any]) -> dict[str, Any]:
-    video, requests = document["max_video_pixels"], document["max_num_seqs"]
+def _sizes(document: PlanSummary) -> dict[str, Any]:
+    video, requests = document.max_video_pixels, document.max_num_seqs
     return {
-        "Context length": f"{document['max_model_len']} tokens",
+        "Context length": f"{document.max_model_len} tokens",
         "Requests": f"{requests} at a time",
-        "Pictures": f"{document['max_images']} per request, "
-        f"scaled to at most {document['max_image_pixels']} pixels",
+        "Pictures": f"{document.max_images} per request, "
+        f"scaled to at most {document.max_image_pixels} pixels",
         "Video": f"at most {video} pixels per clip, all frames together" if video else "off",
-        "GPU memory utilization": document["gpu_memory_utilization"],
+        "GPU memory utilization": document.gpu_memory_utilization,
     }
 
 
-def _abilities(document: dict[str, Any]) -> dict[str, Any]:
+def _abilities(document: PlanSummary) -> dict[str, Any]:
     return {
-        "Task": f"{document['task']} (experimental)",
-        "Modes": ", ".join(document["modes"]),
-        "Guardrails": "on" if document["guardrails"] else "off",
+        "Task": f"{document.task} (experimental)",
+        "Modes": ", ".join(document.modes),
+        "Guardrails": "on" if document.guardrails else "off",
     }

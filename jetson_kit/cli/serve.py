@@ -50,7 +50,7 @@ def serve(
             say_json(status_document(home, record))
         elif not is_detached():
             say(f"Ready: {record.model} at {record.url}")
-            task = task_named((record.plan or {})["task"])
+            task = task_named(record.plan.task if record.plan else "reason")
             say(f"  Next: {task.next_step(record.url or '')}")
 
     if detach and not is_detached():

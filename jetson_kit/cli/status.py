@@ -9,6 +9,7 @@ from jetson_kit.cli.watch_status import show_watches
 from jetson_kit.dashboard.record import current as current_dashboard
 from jetson_kit.host.facts import read_memory
 from jetson_kit.host.home import Home
+from jetson_kit.host.plan_summary import PlanSummary
 from jetson_kit.host.server_record import KILLED, ServerRecord, current_server
 from jetson_kit.units import MIB, format_size
 from jetson_kit.watch.history.running import running_watches
@@ -27,18 +28,19 @@ def status(
 ) -> None:
     """Show the server's state, plan, memory, restarts and last failure, and each watch."""
     home = Home.current()
-    document = status_document(home, current_server(home), name)
+    record = current_server(home)
+    document = status_document(home, record, name)
     if as_json:
         say_json(document)
         return
-    plan, failure, memory = document["plan"], document["last_failure"], document["memory"]
+    failure, memory = document["last_failure"], document["memory"]
     available, total = (format_size(memory[f"{key}_mib"] * MIB) for key in ("available", "total"))
     rows = {
         "State": ": ".join(filter(None, [document["state"], document["detail"]])),
         "URL": document["url"],
         "Model": document["model"],
         "Pid": document["pid"],
-        "Plan": plan and _summary(plan),
+        "Plan": record.plan and _summary(record.plan),
         "Memory": f"{available} of {total} available",
         "Restarts": document["pid"] and str(document["restarts"]),
         "Last failure": failure and f"{failure['time']} {failure['summary']}",
@@ -73,11 +75,11 @@ def _engine_is_left_running(home: Home) -> bool:
     return engine_process.is_left_over(home) or engine_container.is_left_over(home)
 
 
-def _summary(plan: dict[str, Any]) -> str:
-    if not plan["max_model_len"]:
-        return f"{plan['profile']} on {plan['engine']}, for the task {plan['task']}"
-    share = plan["gpu_memory_utilization"]
+def _summary(plan: PlanSummary) -> str:
+    if not plan.max_model_len:
+        return f"{plan.profile} on {plan.engine}, for the task {plan.task}"
+    share = plan.gpu_memory_utilization
     return (
-        f"{plan['profile']} on {plan['engine']}, {plan['max_model_len']} tokens, "
-        f"{plan['max_image_pixels']} pixels" + (f", utilization {share}" if share else "")
+        f"{plan.profile} on {plan.engine}, {plan.max_model_len} tokens, "
+        f"{plan.max_image_pixels} pixels" + (f", utilization {share}" if share else "")
     )

@@ -103,7 +103,7 @@ def tune(
                 "saved": tuned.gain is not None,
                 "gain": tuned.gain,
                 "trials": [asdict(trial) for trial in tuned.trials],
-                "plan": plan_document(home, tuned.plan),
+                "plan": asdict(plan_document(home, tuned.plan)),
             }
         )
         return

@@ -99,7 +99,7 @@ def up(
         ending += [*_first_answer(home), *_next_commands(detach)]
         steps.begin_next()
         plan = current_server(home).plan
-        if insists or not plan or plan["webui"]["fits"]:
+        if insists or not plan or plan.webui.fits:
             open_webui(home, page, detach=detach, as_json=as_json, on_open=finish)
         else:
             tell(

@@ -3,6 +3,7 @@
 import threading
 import time
 from contextlib import suppress
+from dataclasses import asdict
 from typing import Any
 
 import httpx
@@ -87,7 +88,7 @@ def _from_record(record: ServerRecord) -> dict[str, Any]:
         "next": _SERVE if is_down else None,
         "restarts": record.restarts,
         "last_failure": record.last_failure,
-        "plan": record.plan and {key: record.plan.get(key) for key in _PLAN_KEYS},
+        "plan": record.plan and {k: v for k, v in asdict(record.plan).items() if k in _PLAN_KEYS},
     }
 
 

@@ -5,6 +5,7 @@ import os
 import platform
 from collections import deque
 from contextlib import suppress
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -48,6 +49,7 @@ def check_destination(path: Path) -> None:
 def write_report(home: Home, examination: Examination, path: Path) -> None:
     server = current_server(home)
     planned = plan_document(home, examination.plan) if examination.plan else None
+    plan = server.plan or planned
     content = {
         "kit": __version__,
         "python": platform.python_version(),
@@ -55,7 +57,7 @@ def write_report(home: Home, examination: Examination, path: Path) -> None:
         "findings": [each.as_json() for each in examination.findings],
         "state": server.state,
         "restarts": server.restarts,
-        "plan": server.plan or planned,
+        "plan": plan and asdict(plan),
         "diagnosis": _diagnosis(home),
         "last_failure": server.last_failure,
         "attempts": server.attempts,
@@ -63,7 +65,9 @@ def write_report(home: Home, examination: Examination, path: Path) -> None:
         "kit_log": _tail(Daemon(home, "server").log_file),
     }
     # A secret flag's value may also stand alone in a log.
-    flags = flag_secrets([*examination.engine_flags, "--", *(server.plan or {}).get("flags", ())])
+    flags = flag_secrets(
+        [*examination.engine_flags, "--", *(server.plan.flags if server.plan else ())]
+    )
     document = {"format": _FORMAT, "version": 1, **anonymized(content, _private(home, flags))}
     write_atomically(path, json.dumps(document, indent=2) + "\n")
 

@@ -1,12 +1,14 @@
 """What `serve` tells other commands about itself."""
 
 import json
-from dataclasses import asdict, dataclass, field, fields, replace
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
 from jetson_kit.host.daemon import Daemon
 from jetson_kit.host.files import read_record, write_record
 from jetson_kit.host.home import Home
+from jetson_kit.host.plan_summary import PlanSummary, with_known_fields
 from jetson_kit.secrets import redact_document
 
 State = Literal["stopped", "starting", "ready", "recovering", "failed"]
@@ -20,8 +22,7 @@ class ServerRecord:
     """The API base as this machine reaches it, ending in `/v1`."""
     model: str | None = None
     pid: int | None = None
-    plan: dict[str, Any] | None = None
-    """What `plan --json` prints."""
+    plan: PlanSummary | None = None
     choices: dict[str, Any] | None = None
     """Unmasked only in the answer of a running server, since `tune` and `switch` reuse them."""
     detail: str = ""
@@ -36,11 +37,16 @@ class ServerRecord:
         if self.last_failure and not self.last_failure.keys() >= {"time", "summary", "remedy"}:
             raise ValueError("not a failure")
 
+    @classmethod
+    def from_json(cls, document: Mapping[str, Any]) -> "ServerRecord":
+        plan = document.get("plan")
+        return with_known_fields(cls, {**document, "plan": plan and PlanSummary.from_json(plan)})
+
     def masked(self) -> "ServerRecord":
         has_text = self.plan or self.choices or self.last_failure
         # Through JSON, since only a list is taken for a command line, and the flags are a tuple.
         document = json.loads(json.dumps(asdict(self)))
-        return ServerRecord(**redact_document(document)) if has_text else self
+        return ServerRecord.from_json(redact_document(document)) if has_text else self
 
 
 def save_server(home: Home, record: ServerRecord) -> None:
@@ -52,10 +58,7 @@ def current_server(home: Home) -> ServerRecord:
     server = Daemon(home, "server")
     pid = server.pid()
     if pid and (told := server.ask(pid, {})):
-        # A server that runs through an upgrade may be of another release.
-        return ServerRecord(
-            **{f.name: told[f.name] for f in fields(ServerRecord) if f.name in told}
-        )
+        return ServerRecord.from_json(told)
     record = read_record(server.record_file, ServerRecord) or ServerRecord()
     if pid:
         return record if record.pid == pid else ServerRecord("starting", pid=pid)

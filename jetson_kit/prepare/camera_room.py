@@ -27,12 +27,12 @@ def warning_about_cameras(
 def _room(home: Home) -> int:
     """What the server's plan leaves at the engine's peak, or else what is free now."""
     server = current_server(home)
-    rows = server.plan.get("memory", {}) if server.pid and server.plan else {}
+    rows = server.plan.memory if server.pid and server.plan else None
     # A discrete GPU's plan has no row for the gateway, and says nothing of the system's memory.
-    if rows.get("gateway_mib"):
+    if rows and rows.gateway_mib:
         # --reserve is for the user's other programs, and this may be the one.
-        taken = sum(rows[f"{row}_mib"] for row in ("engine", "processes", "gateway"))
-        return int(rows["available_mib"] - taken) * MIB
+        taken = rows.engine_mib + rows.processes_mib + rows.gateway_mib
+        return (rows.available_mib - taken) * MIB
     import psutil
 
     return read_memory().available + int(psutil.Process().memory_info().rss)

@@ -144,8 +144,8 @@ def memory_now(job: Job) -> Memory:
 def memory_for_a_start(home: Home, target: Target, memory: Memory) -> Memory:
     """What our own server holds would be free for the next start."""
     server = current_server(home)
-    if server.pid and server.plan and server.plan["profile"] == target.profile_name:
-        before = server.plan["memory"]["available_mib"] * MIB
+    if server.pid and server.plan and server.plan.profile == target.profile_name:
+        before = server.plan.memory.available_mib * MIB
         return replace(memory, available=max(memory.available, before))
     return memory
 

@@ -1,11 +1,11 @@
 """A plan as `plan --json` and `status --json` give it."""
 
 from dataclasses import replace
-from typing import Any
 
 from jetson_kit.engines.container import docker_run
 from jetson_kit.engines.launch import Launch
 from jetson_kit.host.home import Home
+from jetson_kit.host.plan_summary import Ceiling, Fit, MemoryRows, PlanSummary, WebuiFit
 from jetson_kit.planning import budget
 from jetson_kit.planning.camera_memory import camera_bytes
 from jetson_kit.planning.checkpoint import Checkpoint
@@ -16,64 +16,62 @@ from jetson_kit.secrets import redact, redact_flags
 from jetson_kit.units import MIB
 
 
-def plan_document(home: Home, plan: Plan) -> dict[str, Any]:
+def plan_document(home: Home, plan: Plan) -> PlanSummary:
     job, target = plan.job, plan.job.target
     launch = without_secrets(launch_of(home, plan))
-    container = container_here(home, plan, launch)
-    document: dict[str, Any] = {
-        "profile": target.profile_name,
-        "board": target.device.name,
-        "model": job.checkpoint.name,
-        "engine": job.engine,
-        "task": job.task,
-        "image": job.image.tag if job.image else None,
-        "image_digest": job.image.digest if job.image else None,
-        "command": launch.command,
-        "flags": list(launch.flags),
-        "env": dict(container.env if container else launch.env),
-        "docker_run": [word for group in docker_run(container) for word in group]
+    container, generator = container_here(home, plan, launch), job.checkpoint.generator
+    limits = None if generator else launch.limits
+    return PlanSummary(
+        profile=target.profile_name,
+        board=target.device.name,
+        model=job.checkpoint.name,
+        engine=job.engine,
+        task=job.task,
+        image=job.image.tag if job.image else None,
+        image_digest=job.image.digest if job.image else None,
+        command=launch.command,
+        flags=list(launch.flags),
+        env=dict(container.env if container else launch.env),
+        docker_run=[word for group in docker_run(container) for word in group]
         if container
         else None,
-        "changed_files": sorted(launch.files),
-        "max_model_len": launch.limits.max_model_len,
-        "gpu_memory_utilization": plan.utilization,
-        "gpus": job.gpus,
-        "max_image_pixels": launch.limits.max_image_pixels,
-        "max_images": launch.limits.max_images,
-        "max_video_pixels": launch.limits.max_video_pixels,
-        "max_num_seqs": launch.limits.max_num_seqs,
-        "memory": {f"{name}_mib": round(size / MIB) for name, size in itemised(plan).items()},
-        "planned_mib": round((plan.memory.available - budget.spare(plan)) / MIB),
-        "fits": not budget.over_by(plan),
-        "over_mib": mib_over(budget.over_by(plan)),
-        "proven": plan.proven,
-        "reasons": reasons(plan),
-        "warnings": warnings_of(plan),
-        "webui": {
-            "max_tokens": target.profile.webui_max_tokens,
-            "frame_interval": target.profile.webui_frame_interval,
-            "fits": budget.webui_fits(plan),
-            "over_mib": mib_over(budget.over_with_webui(plan)),
-            "image": target.soc.webui_image if target.soc else None,
-        },
-        "dashboard": {
-            "fits": not budget.over_with_dashboard(plan),
-            "over_mib": mib_over(budget.over_with_dashboard(plan)),
-        },
-        "ros": {
-            "fits": not budget.over_with_ros(plan),
-            "over_mib": mib_over(budget.over_with_ros(plan)),
-        },
-        "ceiling": {
-            "bandwidth_gb_s": target.board.bandwidth_gb_s if target.board and launch.gpu else None,
-            "bytes_per_token": _bytes_per_token(job.checkpoint),
-        },
-    }
-    if generator := job.checkpoint.generator:
-        document |= {key: None for key in document if key.startswith("max_")}
-        document["guardrails"] = launch.guardrails
-        document["modes"] = modes_on(generator, job.engine) if job.task == "generate" else []
-    return document
+        changed_files=sorted(launch.files),
+        max_model_len=limits.max_model_len if limits else None,
+        gpu_memory_utilization=plan.utilization,
+        gpus=job.gpus,
+        max_image_pixels=limits.max_image_pixels if limits else None,
+        max_images=limits.max_images if limits else None,
+        max_video_pixels=limits.max_video_pixels if limits else None,
+        max_num_seqs=limits.max_num_seqs if limits else None,
+        memory=MemoryRows(
+            **{f"{name}_mib": round(size / MIB) for name, size in itemised(plan).items()}
+        ),
+        planned_mib=round((plan.memory.available - budget.spare(plan)) / MIB),
+        fits=not budget.over_by(plan),
+        over_mib=mib_over(budget.over_by(plan)),
+        proven=plan.proven,
+        reasons=reasons(plan),
+        warnings=warnings_of(plan),
+        webui=WebuiFit(
+            fits=budget.webui_fits(plan),
+            over_mib=mib_over(budget.over_with_webui(plan)),
+            max_tokens=target.profile.webui_max_tokens,
+            frame_interval=target.profile.webui_frame_interval,
+            image=target.soc.webui_image if target.soc else None,
+        ),
+        dashboard=_fit(budget.over_with_dashboard(plan)),
+        ros=_fit(budget.over_with_ros(plan)),
+        ceiling=Ceiling(
+            target.board.bandwidth_gb_s if target.board and launch.gpu else None,
+            _bytes_per_token(job.checkpoint),
+        ),
+        guardrails=launch.guardrails,
+        modes=list(modes_on(generator, job.engine)) if generator and job.task == "generate" else [],
+    )
+
+
+def _fit(over: int) -> Fit:
+    return Fit(not over, mib_over(over))
 
 
 def without_secrets(launch: Launch) -> Launch:

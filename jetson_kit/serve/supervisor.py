@@ -214,8 +214,10 @@ class Supervisor:
                 with suppress(OSError):
                     save_learned(self.home, plan.job, learned)
         self.gateway.open(upstream)
-        document = plan_document(self.home, plan)
-        document["max_model_len"] = upstream.limits.max_model_len if plan.job.chats else None
-        document["image_id"] = instance.running.image_id
+        document = replace(
+            plan_document(self.home, plan),
+            max_model_len=upstream.limits.max_model_len if plan.job.chats else None,
+            image_id=instance.running.image_id,
+        )
         self.state.update(state="ready", detail="", plan=document, attempts=[], **changed)
         return instance

@@ -59,7 +59,7 @@ def switch_model(
 
 def _changes_engine(home: Home, served: Choices, typed: Choices, server: ServerRecord) -> bool:
     if typed.engine:
-        return bool(typed.engine != (server.plan or {})["engine"])
+        return server.plan is None or typed.engine != server.plan.engine
     # A model can bring its own engine, as a GGUF one does.
     bare = replace(served, image=None, engine_flags=())
     try:
@@ -90,7 +90,7 @@ def _busy(server: ServerRecord) -> BusyError:
 
 
 def _refuse_another_task(job: Job, server: ServerRecord) -> None:
-    task = (server.plan or {})["task"]
+    task = server.plan.task if server.plan else job.task
     if job.task != task:
         raise UnsupportedError(
             f"The server has the task {task}, and {job.checkpoint.name} has the task {job.task}.",

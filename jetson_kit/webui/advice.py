@@ -1,8 +1,8 @@
 """What to tell a user whose board or connection will get in the WebUI's way."""
 
 from collections.abc import Mapping
-from typing import Any
 
+from jetson_kit.host.plan_summary import PlanSummary
 from jetson_kit.units import MIB, format_size
 
 NEEDED_MEMORY = 300 * MIB
@@ -15,10 +15,10 @@ _WAYS_OUT = """\
     JETSON_COSMOS_API_KEY=KEY jetson-cosmos webui --url http://JETSON:8000"""
 
 
-def about_memory(plan: Mapping[str, Any] | None, available: int) -> str | None:
+def about_memory(plan: PlanSummary | None, available: int) -> str | None:
     if available < NEEDED_MEMORY:
         why = f"it needs {format_size(NEEDED_MEMORY)}, and {format_size(available)} is available"
-    elif ((plan or {}).get("webui") or {}).get("fits") is False:
+    elif plan and not plan.webui.fits:
         why = "the server's plan leaves no room for it"
     else:
         return None

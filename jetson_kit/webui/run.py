@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -15,6 +15,7 @@ from jetson_kit.host.home import Home
 from jetson_kit.host.network import listen, local_url
 from jetson_kit.host.oom import CLIENT_SCORE, set_oom_score
 from jetson_kit.host.pages import PageAddress, PageRecord
+from jetson_kit.host.plan_summary import PlanSummary
 from jetson_kit.webui import in_container, in_process
 from jetson_kit.webui.launcher.settings import READY_LINE, Settings
 from jetson_kit.webui.record import current
@@ -116,9 +117,9 @@ def stop(home: Home) -> bool:
     return any([stopped, in_process.end_orphan(home), in_container.remove_leftovers(home)])
 
 
-def _image_for(plan: Mapping[str, Any] | None) -> str:
-    if image := ((plan or {}).get("webui") or {}).get("image"):
-        return str(image)
+def _image_for(plan: PlanSummary | None) -> str:
+    if plan and plan.webui.image:
+        return plan.webui.image
     raise UsageError(
         "--container knows NVIDIA's WebUI image only for a Jetson that runs the server itself.",
         next_step="name an image with --image, or leave out --container",
@@ -130,7 +131,7 @@ def _settings(
     options: WebuiOptions,
     endpoint: "Endpoint",
     models: list[dict[str, Any]],
-    plan: Mapping[str, Any] | None,
+    plan: PlanSummary | None,
 ) -> Settings:
     from jetson_kit.webui.pace import pace_for
     from jetson_kit.webui.page_scripts import stored_scripts

@@ -21,6 +21,7 @@ from jetson_kit.client.served import Served
 from jetson_kit.errors import EngineError, ServerError, UnsupportedError, UsageError
 from jetson_kit.host.daemon import Daemon
 from jetson_kit.host.home import Home
+from jetson_kit.host.plan_summary import PlanSummary
 from jetson_kit.host.server_record import ServerRecord, save_server
 from jetson_kit.host.telemetry import Telemetry
 from tests.testbed import write_board
@@ -46,7 +47,10 @@ def stored_text(run):
 
 
 def save_plan(server, plan):
-    save_server(Home.current(), ServerRecord("ready", server.url, "scripted", os.getpid(), plan))
+    save_server(
+        Home.current(),
+        ServerRecord("ready", server.url, "scripted", os.getpid(), PlanSummary.from_json(plan)),
+    )
 
 
 @contextmanager

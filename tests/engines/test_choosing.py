@@ -3,6 +3,7 @@
 import io
 import json
 import struct
+from dataclasses import asdict
 from pathlib import Path
 
 import pytest
@@ -45,7 +46,7 @@ for name, (count, gib) in {
 def planned(machine, model=None, **choices):
     home, target = Home.current(), choose_target(MACHINES[machine], CATALOG, None)
     job = jobs.job_on(home, CATALOG, target, Choices(model=model, **choices))
-    return plan_document(home, first_plan(job, target.memory))
+    return asdict(plan_document(home, first_plan(job, target.memory)))
 
 
 def flag(plan, name):

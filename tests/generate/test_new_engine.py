@@ -4,6 +4,7 @@ import io
 import json
 import sys
 import threading
+from dataclasses import asdict
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
@@ -96,7 +97,7 @@ def test_it_is_planned_served_and_asked(home, choices, tmp_path, monkeypatch, re
     request.addfinalizer(lambda: sys.modules.pop(f"{generators.__name__}.easel"))
 
     plan = jobs.plan_job(home, jobs.make_job(home, choices))
-    document = plan_document(home, plan)
+    document = asdict(plan_document(home, plan))
     assert (document["task"], document["image"]) == ("generate", "example/easel:1")
     assert document["command"][0] == "easel-serve" and document["guardrails"]
 

@@ -1,5 +1,6 @@
 """The rows of `watch` and the dashboard, and the warning about cameras that do not fit."""
 
+from dataclasses import asdict
 from functools import partial
 from types import SimpleNamespace
 
@@ -8,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jetson_kit.host.home import Home
+from jetson_kit.host.plan_summary import PlanSummary
 from jetson_kit.planning.camera_memory import camera_bytes, camera_warning
 from jetson_kit.planning.detect import DECODER_PLUGIN
 from jetson_kit.planning.plan import Choices
@@ -39,7 +41,7 @@ def install(root, command, cameras):
 
 def planned(**choices):
     home = Home.current()
-    return plan_document(home, jobs.plan_job(home, jobs.make_job(home, Choices(**choices))))
+    return asdict(plan_document(home, jobs.plan_job(home, jobs.make_job(home, Choices(**choices)))))
 
 
 def test_with_no_service_the_dashboard_has_a_row_that_is_not_counted(root):
@@ -118,7 +120,7 @@ def test_a_service_whose_settings_are_gone_counts_one_camera(root):
 
 
 def test_beside_a_nanos_server_a_4k_camera_is_pointed_to_its_sub_stream(root, monkeypatch):
-    server = SimpleNamespace(pid=1, plan=planned())
+    server = SimpleNamespace(pid=1, plan=PlanSummary.from_json(planned()))
     home = Home.current()
     assert camera_room.warning_about_cameras(home, "watch", {"yard": UHD}) is None
     monkeypatch.setattr(camera_room, "current_server", lambda _: server)

@@ -125,7 +125,7 @@ def test_llama_cpp_comes_last_with_the_conversion_and_is_remembered():
     assert tried(run.run()) == [(FIRST,), (LLAMA,)]
     assert f"Pulling {SECOND} failed" in run.said
     assert run.engines[-1].plan.job.checkpoint.shape.kind == "gguf"
-    assert (run.record.plan["engine"], run.record.choices["engine"]) == ("llama.cpp", None)
+    assert (run.record.plan.engine, run.record.choices["engine"]) == ("llama.cpp", None)
     assert tried(Simulation().run()) == [(LLAMA,)]
 
     assert tried(failing_on(LLAMA).run()) == [(LLAMA,), (FIRST,)]

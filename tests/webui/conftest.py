@@ -4,6 +4,7 @@ import pytest
 
 from jetson_kit.host.daemon import Daemon
 from jetson_kit.host.home import Home
+from jetson_kit.host.plan_summary import PlanSummary
 from jetson_kit.host.server_record import ServerRecord, save_server
 from jetson_kit.webui.page_scripts import MIRROR_VARIABLE
 from tests.testbed import free_port
@@ -32,5 +33,8 @@ def own_server(kit, model):
     with ExitStack() as stack:
         stack.enter_context(server.claim())
         yield lambda state, **plan: save_server(
-            home, ServerRecord(state, model.url, "cosmos", server.pid(), plan)
+            home,
+            ServerRecord(
+                state, model.url, "cosmos", server.pid(), plan and PlanSummary.from_json(plan)
+            ),
         )

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from jetson_kit.errors import UsageError
 from jetson_kit.host import tls
 from jetson_kit.host.home import Home
+from jetson_kit.host.plan_summary import PlanSummary, WebuiFit
 from jetson_kit.units import GIB
 from jetson_kit.webui import lan
 from jetson_kit.webui.advice import about_memory
@@ -43,8 +44,8 @@ def test_loopback_is_open_unless_lan_is_asked_for(host):
 
 
 def test_a_plan_without_room_is_warned_about():
-    assert "swapon" in about_memory({"webui": {"fits": False}}, GIB)
-    assert about_memory({"webui": {"fits": True}}, GIB) is None
+    assert "swapon" in about_memory(PlanSummary(webui=WebuiFit(fits=False)), GIB)
+    assert about_memory(PlanSummary(), GIB) is None
 
 
 def reply(finish="stop", **message):
