@@ -11,7 +11,7 @@ from jetson_kit.cli.progress import reporting
 from jetson_kit.events import Emit
 from jetson_kit.host.daemon import Daemon, is_detached
 from jetson_kit.host.home import Home
-from jetson_kit.webui.record import password_file
+from jetson_kit.pages.record import password_file
 
 
 def flag(metavar: str, text: str, section: str | None = None, **limits: Any) -> Any:

@@ -6,14 +6,13 @@ import typer
 from jetson_kit.cli.app import command_app
 from jetson_kit.cli.output import JsonFlag, say_json, say_rows
 from jetson_kit.cli.watch_status import show_watches
-from jetson_kit.dashboard.record import current as current_dashboard
 from jetson_kit.host.facts import read_memory
 from jetson_kit.host.home import Home
 from jetson_kit.host.plan_summary import PlanSummary
 from jetson_kit.host.server_record import KILLED, ServerRecord, current_server
+from jetson_kit.pages.record import current_page
 from jetson_kit.units import MIB, format_size
 from jetson_kit.watch.history.running import running_watches
-from jetson_kit.webui.record import current as current_webui
 
 app = command_app()
 
@@ -55,7 +54,8 @@ def status(
 
 
 def status_document(home: Home, record: ServerRecord, watch: str | None = None) -> dict[str, Any]:
-    memory, webui, dashboard = read_memory(), current_webui(home), current_dashboard(home)
+    memory = read_memory()
+    webui, dashboard = current_page(home, "webui"), current_page(home, "dashboard")
     return {
         **{key: value for key, value in asdict(record.masked()).items() if key != "choices"},
         "engine_left_running": record.detail == KILLED and _engine_is_left_running(home),

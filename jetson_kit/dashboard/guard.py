@@ -1,4 +1,4 @@
-"""The WebUI's access rules, and the headers that keep the page to itself."""
+"""The pages' access rules, and the headers that keep the page to itself."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -10,8 +10,8 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from jetson_kit.pages.access import Access, AccessReply
 from jetson_kit.units import KIB, format_size
-from jetson_kit.webui.launcher.access import Access, AccessReply
 
 _POLICY = (
     "default-src 'self'; img-src 'self' data: blob:; media-src 'self' blob:; "

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from jetson_kit.host.daemon import Daemon
 from jetson_kit.host.home import Home
-from jetson_kit.host.pages import PageAddress, PageRecord, current_page
+from jetson_kit.pages.record import PageAddress, PageRecord, current_page
 
 DEFAULT_PORT = 8091
 
@@ -18,7 +18,7 @@ class DashboardOptions(PageAddress):
 
 
 def current(home: Home) -> PageRecord | None:
-    return current_page(Daemon(home, "dashboard"))
+    return current_page(home, "dashboard")
 
 
 def stop(home: Home) -> bool:

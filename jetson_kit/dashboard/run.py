@@ -21,14 +21,13 @@ from jetson_kit.dashboard.scores import ScoreLog
 from jetson_kit.errors import UsageError
 from jetson_kit.events import Emit, Note
 from jetson_kit.host.daemon import Daemon
-from jetson_kit.host.files import write_record
 from jetson_kit.host.home import Home
 from jetson_kit.host.network import listen, local_url
 from jetson_kit.host.oom import CLIENT_SCORE, set_oom_score
-from jetson_kit.host.pages import PageRecord
+from jetson_kit.pages.access import Access
+from jetson_kit.pages.record import PageRecord
 from jetson_kit.watch.engine import RuleEngine
 from jetson_kit.watch.run import watching
-from jetson_kit.webui.launcher.access import Access
 
 _SNAPSHOT_EVERY_S = 0.5
 _MOST_CONNECTIONS = 100
@@ -46,7 +45,7 @@ def run(
     daemon, scores = Daemon(home, "dashboard"), ScoreLog()
     rules = RulesFile(options.config or home.config / "watch.toml", options.url)
     with (
-        daemon.claim(),
+        daemon.claim() as lock,
         listen(options.bound_host, options.port) as listener,
         _emptied(home.state / "dashboard-uploads") as uploads,
         watching(
@@ -64,11 +63,8 @@ def run(
         with _serving(AccessGuard(app, access), listener, pem), _charting(engine, scores):
             record = PageRecord(url, os.getpid(), options.protected)
             on_ready(record)
-            try:
-                write_record(daemon.record_file, record)
-                engine.run(until_files_end=False)
-            finally:
-                daemon.record_file.unlink(missing_ok=True)
+            record.publish(lock)
+            engine.run(until_files_end=False)
 
 
 def _protection(
@@ -77,7 +73,7 @@ def _protection(
     """The address to open, the certificate and the password."""
     if options.protected:
         # Only now, since making certificates takes a library of 10 MiB.
-        from jetson_kit.webui.lan import protect
+        from jetson_kit.pages.lan import protect
 
         safe = protect(home, options.bound_host, options.port, emit)
         return safe.url, safe.tls_pem, safe.password

@@ -9,11 +9,11 @@ from jetson_kit.events import Emit
 from jetson_kit.host import keys
 from jetson_kit.host.findings import FETCH, Change, Finding, from_error
 from jetson_kit.host.home import Home
+from jetson_kit.pages.record import password_file
 from jetson_kit.planning.checkpoint import Checkpoint
 from jetson_kit.planning.plan import Job
 from jetson_kit.store import library, ngc_key
 from jetson_kit.store.manifest import MANIFEST_NAME
-from jetson_kit.webui.record import password_file
 
 
 def check_checkpoint(checkpoint: Checkpoint, emit: Emit) -> Finding:

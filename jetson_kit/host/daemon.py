@@ -56,17 +56,20 @@ class Daemon:
         """By its lock, or by its socket if somebody has deleted the lock's file."""
         return locks.holder(self._lock_file) or control.listener_pid(self._socket_name)
 
+    def published(self) -> control.Message | None:
+        return locks.published(self._lock_file)
+
     def ask(self, pid: int, request: control.Message) -> control.Message | None:
         return control.ask(self._socket_name, pid, request)
 
     @contextmanager
-    def claim(self, answer: control.Answer = lambda request: {}) -> Iterator[None]:
-        """Be this daemon for as long as the block runs."""
-        with locks.hold(self._lock_file, self._busy()):
+    def claim(self, answer: control.Answer = lambda request: {}) -> Iterator[int]:
+        """Be this daemon for as long as the block runs. Gives the lock, for `locks.publish`."""
+        with locks.hold(self._lock_file, self._busy()) as lock:
             if control.listener_pid(self._socket_name):
                 raise self._busy()
             with control.answering(self._socket_name, answer):
-                yield
+                yield lock
 
     def stop(self, timeout_s: float = 60) -> bool:
         """End the process and wait for it. Returns whether one was running."""

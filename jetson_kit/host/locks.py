@@ -1,16 +1,22 @@
-"""Locks that the kernel releases when their holder dies, so none is ever stale."""
+"""Locks that the kernel releases when their holder dies, so none is ever stale.
+
+A lock's file holds the pid of its holder, and after it the record that the holder publishes.
+"""
 
 import fcntl
+import json
 import os
 import signal
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from jetson_kit.errors import BusyError
 
 _POLL_S = 0.02
+_PID_BYTES = 20
 
 
 @contextmanager
@@ -27,6 +33,7 @@ def hold(path: Path, busy: BusyError, *, wait_s: float = 0.5) -> Iterator[int]:
             if time.monotonic() > deadline:
                 raise busy
             time.sleep(_POLL_S)
+        os.ftruncate(descriptor, _PID_BYTES)
         name_holder(descriptor, os.getpid())
         yield descriptor
     finally:
@@ -35,7 +42,7 @@ def hold(path: Path, busy: BusyError, *, wait_s: float = 0.5) -> Iterator[int]:
 
 def name_holder(descriptor: int, pid: int) -> None:
     """Say which process answers for the lock, such as a child that inherited it."""
-    os.pwrite(descriptor, f"{pid:<20}".encode(), 0)
+    os.pwrite(descriptor, f"{pid:<{_PID_BYTES}}".encode(), 0)
 
 
 def holder(path: Path) -> int | None:
@@ -49,10 +56,30 @@ def holder(path: Path) -> int | None:
             return None
         # A new holder writes its pid just after it takes the lock.
         time.sleep(_POLL_S / 4)
-        named = os.read(descriptor, 20).strip()
+        named = os.read(descriptor, _PID_BYTES).strip()
         return int(named) if named.isdigit() else None
     finally:
         os.close(descriptor)
+
+
+def publish(descriptor: int, record: Mapping[str, Any]) -> None:
+    """Tell other commands about the holder. In place and without fsync, to spare an SD card."""
+    text = json.dumps(record).encode()
+    # A full disk must not end a process that works.
+    with suppress(OSError):
+        os.pwrite(descriptor, text, _PID_BYTES)
+        os.ftruncate(descriptor, _PID_BYTES + len(text))
+
+
+def published(path: Path) -> dict[str, Any] | None:
+    """The record of the process that holds the lock now, if it has published one."""
+    # A read can meet a write half way.
+    for _ in range(5):
+        with suppress(OSError, ValueError):
+            text = path.read_bytes()[_PID_BYTES:] if holder(path) else b""
+            return dict(json.loads(text)) if text else None
+        time.sleep(_POLL_S / 2)
+    return None
 
 
 def kill_holder(path: Path) -> bool:

@@ -39,8 +39,8 @@ class ServerRecord:
 
     @classmethod
     def from_json(cls, document: Mapping[str, Any]) -> "ServerRecord":
-        plan = document.get("plan")
-        return with_known_fields(cls, {**document, "plan": plan and PlanSummary.from_json(plan)})
+        plan = PlanSummary.from_json(document["plan"]) if document.get("plan") else None
+        return with_known_fields(cls, {**document, "plan": plan})
 
     def masked(self) -> "ServerRecord":
         has_text = self.plan or self.choices or self.last_failure

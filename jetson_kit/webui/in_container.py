@@ -10,7 +10,7 @@ from jetson_kit.events import Emit
 from jetson_kit.host.files import write_atomically
 from jetson_kit.host.home import Home
 from jetson_kit.host.telemetry import JTOP_SOCKET
-from jetson_kit.webui.launcher import FOLDER
+from jetson_kit.webui.launcher import KIT_FOLDER
 from jetson_kit.webui.launcher.settings import Settings
 
 if TYPE_CHECKING:
@@ -80,12 +80,12 @@ def _create(client: "DockerClient", home: Home, image: str) -> "Container":
 
     from jetson_kit.host.docker import labels
 
-    mounts = [Mount(f"{_INSIDE}/{FOLDER.name}", str(FOLDER), "bind", read_only=True)]
+    mounts = [Mount(f"{_INSIDE}/{KIT_FOLDER.name}", str(KIT_FOLDER), "bind", read_only=True)]
     if JTOP_SOCKET.exists():
         mounts.append(Mount(str(JTOP_SOCKET), str(JTOP_SOCKET), "bind", read_only=True))
     return client.containers.create(
         image,
-        entrypoint=["python", "-m", FOLDER.name],
+        entrypoint=["python", "-m", "jetson_kit.webui.launcher"],
         working_dir=_INSIDE,
         labels=labels(home, _ROLE),
         mounts=mounts,

@@ -11,10 +11,17 @@ from jetson_kit.errors import BusyError
 from jetson_kit.host import locks
 from jetson_kit.host.home import Home
 from jetson_kit.host.keys import KEY_VARIABLE
-from jetson_kit.webui.launcher import FOLDER
+from jetson_kit.webui.launcher import KIT_FOLDER
 from jetson_kit.webui.launcher.settings import Settings
 
 _GRACE_S = 5
+# The kit's folder alone is made importable: beside it may lie libraries of other versions.
+_RUN_LAUNCHER = """
+import sys; sys.path[:] = filter(None, sys.path); import runpy, types
+kit = sys.modules["jetson_kit"] = types.ModuleType("jetson_kit")
+kit.__path__ = sys.argv[1:]
+runpy.run_module("jetson_kit.webui.launcher", run_name="__main__")
+"""
 
 
 @contextmanager
@@ -27,8 +34,7 @@ def launched(home: Home, python: Path, settings: Settings) -> Iterator[Iterable[
     with (
         locks.hold(_lock_file(home), busy) as lock,
         subprocess.Popen(
-            [python, *isolation, "-m", FOLDER.name],
-            cwd=FOLDER.parent,
+            [python, *isolation, "-c", _RUN_LAUNCHER, KIT_FOLDER],
             env={name: value for name, value in os.environ.items() if name != KEY_VARIABLE},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,

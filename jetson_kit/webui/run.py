@@ -1,4 +1,4 @@
-"""`webui`: Live VLM WebUI, pointed at our server. `status` imports this, so the rest loads late."""
+"""`webui`: Live VLM WebUI, pointed at our server. `stop` imports this, so the rest loads late."""
 
 import os
 from collections import deque
@@ -10,20 +10,16 @@ from typing import TYPE_CHECKING, Any
 from jetson_kit.errors import HostError, UsageError
 from jetson_kit.events import Emit, Note, WarningEvent
 from jetson_kit.host.daemon import Daemon
-from jetson_kit.host.files import write_record
 from jetson_kit.host.home import Home
 from jetson_kit.host.network import listen, local_url
 from jetson_kit.host.oom import CLIENT_SCORE, set_oom_score
-from jetson_kit.host.pages import PageAddress, PageRecord
 from jetson_kit.host.plan_summary import PlanSummary
+from jetson_kit.pages.record import PageAddress, PageRecord, current_page
 from jetson_kit.webui import in_container, in_process
 from jetson_kit.webui.launcher.settings import READY_LINE, Settings
-from jetson_kit.webui.record import current
 
 if TYPE_CHECKING:
     from jetson_kit.client.endpoint import Endpoint
-
-__all__ = ["WebuiOptions", "current", "prepare", "run", "stop"]
 
 DEFAULT_PORT = 8090
 DEFAULT_PROMPT = "Describe what you see in this image in one sentence."
@@ -38,6 +34,10 @@ class WebuiOptions(PageAddress):
     image: str | None = None
     """Implies `container`."""
     offline: bool = False
+
+
+def current(home: Home) -> PageRecord | None:
+    return current_page(home, "webui")
 
 
 def prepare(home: Home, emit: Emit, *, offline: bool = False) -> None:
@@ -62,15 +62,14 @@ def run(
     from jetson_kit.client.endpoint import find_endpoint
     from jetson_kit.host.environments import ensure_environment
     from jetson_kit.host.facts import read_memory
-    from jetson_kit.webui import advice, lan, upstream
+    from jetson_kit.pages import lan
+    from jetson_kit.webui import advice, upstream
     from jetson_kit.webui.page_scripts import ensure_scripts
 
     if not options.prompt.strip():
         raise UsageError("The prompt is empty.", next_step="write one, or leave out --prompt")
     set_oom_score(CLIENT_SCORE)
-    daemon = Daemon(home, "webui")
-    with daemon.claim():
-        daemon.record_file.unlink(missing_ok=True)
+    with Daemon(home, "webui").claim() as lock:
         in_process.end_orphan(home)
         # The port is held through the long steps, so that nothing else takes it meanwhile.
         with listen(options.bound_host, options.port):
@@ -102,13 +101,10 @@ def run(
                 on_ready(record)
             else:
                 emit(Note(f"The WebUI is at {url}"))
-            write_record(daemon.record_file, record)
+            record.publish(lock)
 
-        try:
-            with launch(settings) as output:
-                _follow(output, announce, emit)
-        finally:
-            daemon.record_file.unlink(missing_ok=True)
+        with launch(settings) as output:
+            _follow(output, announce, emit)
 
 
 def stop(home: Home) -> bool:

@@ -34,7 +34,5 @@ def own_server(kit, model):
         stack.enter_context(server.claim())
         yield lambda state, **plan: save_server(
             home,
-            ServerRecord(
-                state, model.url, "cosmos", server.pid(), plan and PlanSummary.from_json(plan)
-            ),
+            ServerRecord(state, model.url, "cosmos", server.pid(), PlanSummary.from_json(plan)),
         )

@@ -9,15 +9,15 @@ from jetson_kit.errors import UsageError
 from jetson_kit.host import tls
 from jetson_kit.host.home import Home
 from jetson_kit.host.plan_summary import PlanSummary, WebuiFit
+from jetson_kit.pages import lan
+from jetson_kit.pages.access import Access, Tries
+from jetson_kit.pages.record import password_file
 from jetson_kit.units import GIB
-from jetson_kit.webui import lan
 from jetson_kit.webui.advice import about_memory
-from jetson_kit.webui.launcher import FOLDER
-from jetson_kit.webui.launcher.access import Tries
+from jetson_kit.webui.launcher import FOLDER, KIT_FOLDER
 from jetson_kit.webui.launcher.backend import NoCaption, caption_in
 from jetson_kit.webui.launcher.silence import Silence
 from jetson_kit.webui.pace import pace_for
-from jetson_kit.webui.record import password_file
 from jetson_kit.webui.run import WebuiOptions
 
 
@@ -97,12 +97,21 @@ def test_the_certificate_is_kept_until_it_is_damaged_or_old(monkeypatch):
     assert len({tls.fingerprint(pem) for pem in (first, second, third)}) == 3
 
 
-def test_the_launcher_imports_nothing_else_of_the_kit():
-    for file in FOLDER.glob("*.py"):
+def test_the_launcher_imports_of_the_kit_only_the_access_rules():
+    for file in [*FOLDER.glob("*.py"), KIT_FOLDER / "pages/access.py"]:
         for node in ast.walk(ast.parse(file.read_text())):
             if isinstance(node, ast.Import | ast.ImportFrom):
-                assert "jetson_kit" not in ast.unparse(node), file
+                line = ast.unparse(node).removeprefix("from jetson_kit.pages.access ")
+                assert "jetson_kit" not in line, file
                 assert getattr(node, "level", 0) <= 1, file
+
+
+def test_a_logout_ends_one_login():
+    access = Access("the-password", 8091, "dashboard", "title")
+    replies = [access.log_in("the-password", "10.0.0.2") for _ in range(2)]
+    desk, phone = (dict([each.headers["Set-Cookie"].split(";")[0].split("=")]) for each in replies)
+    assert "Max-Age=0" in access.log_out(desk).headers["Set-Cookie"]
+    assert (access.check_login(desk).status, access.check_login(phone)) == (401, None)
 
 
 def test_a_caption_may_come_as_a_list_of_parts():

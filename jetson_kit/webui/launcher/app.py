@@ -8,8 +8,9 @@ from typing import Any
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
+from jetson_kit.pages.access import is_this_machine
+
 from . import FOLDER
-from .access import is_this_machine
 from .backend import Backend
 from .guard import guards
 from .page import rewritten

@@ -3,7 +3,8 @@
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
-from .access import Access
+from jetson_kit.pages.access import Access
+
 from .settings import Settings
 
 

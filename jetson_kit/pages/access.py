@@ -1,19 +1,23 @@
-"""Who may use a page of ours. The WebUI and the dashboard both ask this, whatever serves them."""
+"""Who may use a page of ours. The WebUI and the dashboard both ask this, whatever serves them.
+
+The WebUI's environment runs it too, so it imports only the standard library.
+"""
 
 import hmac
 import ipaddress
 import math
 import secrets
 import time
+from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from string import Template
 from urllib.parse import urlsplit
 
-from . import FOLDER
-
 MOST_TRIES = 5
 TRIES_WINDOW_S = 60
+_MOST_LOGINS = 256
 
 
 def is_this_machine(host: str | None) -> bool:
@@ -54,7 +58,8 @@ class Access:
     def __init__(self, password: str | None, port: int, command: str, title: str) -> None:
         self._password, self._names = password, {"command": command, "title": title}
         # A form and a cookie, because Safari sends no Basic credentials with a websocket.
-        self._cookie, self._ticket = f"__Host-{command}-{port}", secrets.token_urlsafe(32)
+        self._cookie = f"__Host-{command}-{port}"
+        self._tickets: deque[str] = deque(maxlen=_MOST_LOGINS)
         self._tries = Tries()
 
     def check_origin(self, scheme: str, host: str, origin: str | None) -> AccessReply | None:
@@ -75,7 +80,7 @@ class Access:
 
     def check_login(self, cookies: Mapping[str, str]) -> AccessReply | None:
         """For every request but a login."""
-        if self._password is None or _same(cookies.get(self._cookie, ""), self._ticket):
+        if self._password is None or self._ticket_in(cookies):
             return None
         return self._form(401)
 
@@ -86,13 +91,28 @@ class Access:
         if not (self._password and _same(typed.strip(), self._password)):
             self._tries.count_wrong(address, time.monotonic())
             return self._form(401, "That password is wrong.")
-        cookie = f"{self._cookie}={self._ticket}; HttpOnly; Path=/; SameSite=Lax; Secure"
+        ticket = secrets.token_urlsafe(32)
+        self._tickets.append(ticket)
+        return self._to_the_page(ticket)
+
+    def log_out(self, cookies: Mapping[str, str]) -> AccessReply:
+        """Ends this browser's login, and no other."""
+        if ticket := self._ticket_in(cookies):
+            self._tickets.remove(ticket)
+        return self._to_the_page("; Max-Age=0")
+
+    def _ticket_in(self, cookies: Mapping[str, str]) -> str | None:
+        given = cookies.get(self._cookie, "")
+        return next((ticket for ticket in self._tickets if _same(given, ticket)), None)
+
+    def _to_the_page(self, value: str) -> AccessReply:
+        cookie = f"{self._cookie}={value}; HttpOnly; Path=/; SameSite=Lax; Secure"
         return AccessReply(303, headers={"Location": "/", "Set-Cookie": cookie})
 
     def _form(
         self, status: int, problem: str = "", headers: Mapping[str, str] | None = None
     ) -> AccessReply:
-        form = Template((FOLDER / "login.html").read_text(encoding="utf-8"))
+        form = Template(Path(__file__).with_name("login.html").read_text(encoding="utf-8"))
         page = form.substitute(self._names, problem=problem)
         return AccessReply(status, page, "text/html", headers or {})
 

@@ -9,7 +9,7 @@ from jetson_kit.host import tls
 from jetson_kit.host.files import write_atomically
 from jetson_kit.host.home import Home
 from jetson_kit.host.network import local_url
-from jetson_kit.webui.record import password_file
+from jetson_kit.pages.record import password_file
 
 _UNAMBIGUOUS = "abcdefghjkmnpqrstuvwxyz23456789"
 _SHORTEST_PASSWORD = 8

@@ -1,0 +1,1 @@
+"""What the dashboard and the WebUI share: where a page listens, and who may use it."""
