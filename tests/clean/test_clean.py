@@ -50,7 +50,7 @@ def files_in(folder):
 
 @pytest.fixture
 def home(kit, monkeypatch):
-    restore(kit.on_board("super-nano-r36"), "home")
+    restore(kit.on_board("super-nano-r36"), "0.1.0", "home")
     write(kit.home, [*KITS_OWN, *USERS_OWN])
     (kit.home / "environments/webui/link").symlink_to(kit.folder / "elsewhere")
     for name in ("HOME", "JETSON_COSMOS_HOME", "JETSON_COSMOS_SYSROOT"):

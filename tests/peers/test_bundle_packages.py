@@ -36,7 +36,9 @@ def test_the_script_installs_the_locked_versions_without_an_index(kit, tmp_path)
     target = BundleTarget("gpu", None, platform.machine(), "3.10")
     gather_packages(Home.current(), target, [], tmp_path, ignore)
     env = kit.on_board("super-nano-r36", l4t="39.2.0").env | {"PYTHON": str(python_of("3.10"))}
-    subprocess.run(["sh", tmp_path / KIT / "install", STORED / "site.tar"], env=env, check=True)
+    subprocess.run(
+        ["sh", tmp_path / KIT / "install", STORED / "0.1.0/site.tar"], env=env, check=True
+    )
 
     listing = [kit.home / "kit/bin/python", "-m", "pip", "list", "--format=json"]
     installed = json.loads(subprocess.check_output([*listing, "--exclude=jetson-cosmos"]))

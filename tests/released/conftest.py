@@ -1,6 +1,12 @@
 import pytest
 
+from tests.released.snapshot import RELEASES
 from tests.released.user_files import IMAGE
+
+
+@pytest.fixture(params=RELEASES)
+def release(request):
+    return request.param
 
 
 @pytest.fixture

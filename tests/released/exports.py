@@ -17,9 +17,9 @@ def unit_command(kit, name):
     return arguments
 
 
-def compose_calls(name):
+def compose_calls(release, name):
     """The changes file, and the commands of the first step, the gateway and its readiness probe."""
-    document = yaml.safe_load((STORED / "exports" / name).read_text())
+    document = yaml.safe_load((STORED / release / "exports" / name).read_text())
     prepare, gateway = (document["services"][each] for each in ("prepare", "gateway"))
     probe = gateway["healthcheck"]["test"][1:]
     return (
@@ -30,8 +30,10 @@ def compose_calls(name):
     )
 
 
-def kubernetes_calls(name):
-    config_map, daemon_set, _ = yaml.safe_load_all((STORED / "exports" / name).read_text())
+def kubernetes_calls(release, name):
+    config_map, daemon_set, _ = yaml.safe_load_all(
+        (STORED / release / "exports" / name).read_text()
+    )
     pod = daemon_set["spec"]["template"]["spec"]
     (prepare,), (_, gateway) = pod["initContainers"], pod["containers"]
     probe = gateway["readinessProbe"]["exec"]["command"]

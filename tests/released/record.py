@@ -1,21 +1,23 @@
 """Records a release: python -m tests.released.record PYTHON
 
-PYTHON is the interpreter of an environment that has the release installed. The promises and the
-stored files are replaced by what that release prints and writes. It needs root, for Docker.
+PYTHON is the interpreter of an environment that has the release installed. The promises are
+replaced by what it prints, and the files that it writes join those of earlier releases.
+It needs root, for Docker.
 """
 
 import shutil
 import signal
+import subprocess
 import sys
 import tempfile
 from contextlib import closing
 from pathlib import Path
 
 from tests.generate.parts import generators_image
-from tests.released import observe, user_files
+from tests.released import observe, user_files, watched_site
 from tests.released.operating import operating
 from tests.released.snapshot import PLACEHOLDER, STORED, copy, write_promises
-from tests.testbed import Dockerd, Kit, StandIn, fake_checkpoint, wait_until
+from tests.testbed import Dockerd, Kit, StandIn, fake_checkpoint, free_port, wait_until
 from tests.testbed.ngc import Ngc
 from tests.testbed.standin import build_standin_image
 
@@ -23,6 +25,8 @@ KEPT = [
     *("home/config.toml", "home/profiles/*", "home/models/[!.]*/*", "home/state/plans/*"),
     *("home/state/watch/**/outbox/*/*.json", "watch.toml", "gate.mp4"),
     *("answers.jsonl", "benchmark/**/*.json*", "site.tar", "exports/*"),
+    *watched_site.KEPT,
+    "home/state/workarounds/*",
 ]
 
 
@@ -61,10 +65,13 @@ def record_site(python, work):
         _serve(kit, work)
         with observe.standin_upstream(kit, standin) as upstream:
             _use(kit, standin, upstream.url)
+        watched_site.record(kit)
         _export(kit)
-        shutil.rmtree(STORED, ignore_errors=True)
+        version = [python, "-c", "import jetson_kit; print(jetson_kit.__version__, end='')"]
+        stored = STORED / subprocess.check_output(version, cwd=work, text=True)
+        shutil.rmtree(stored, ignore_errors=True)
         for file in (file for pattern in KEPT for file in kit.folder.glob(pattern)):
-            copy(file, STORED / file.relative_to(kit.folder), bytes(kit.folder), PLACEHOLDER)
+            copy(file, stored / file.relative_to(kit.folder), bytes(kit.folder), PLACEHOLDER)
 
 
 def _serve(kit, work):
@@ -77,6 +84,20 @@ def _serve(kit, work):
         kit.json("setup", "--no-webui")
         del kit.env["NGC_API_KEY"]
         write_promises("serving", observe.serving(kit))
+        _work_around(kit, client)
+
+
+def _work_around(kit, client):
+    """The first start meets a GPU fault, and the next one serves with a workaround."""
+    learned = set(kit.home.glob("state/plans/*"))
+    with StandIn() as standin:
+        standin.per_start = [{"log": user_files.KERNEL_FAULT}]
+        client.images.get(standin.image).tag(user_files.IMAGE)
+        kit.json("serve", "--detach", "--offline", "--port", free_port(), *user_files.OWN_FLAG)
+        kit.json("stop")
+    client.images.get(build_standin_image(client)).tag(user_files.IMAGE)
+    for plan in set(kit.home.glob("state/plans/*")) - learned:
+        plan.unlink()
 
 
 def _use(kit, standin, url):

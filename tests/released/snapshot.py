@@ -1,10 +1,13 @@
 """The recorded promises and stored files, and how today's behaviour is compared with them."""
 
 import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 PROMISES = Path(__file__).parent / "promises"
 STORED = Path(__file__).parent / "stored"
+RELEASES = sorted(each.name for each in STORED.iterdir())
 PLACEHOLDER = b"/home/jetson/site"
 """Stands for the working folder in stored files."""
 
@@ -52,17 +55,32 @@ def assert_kept(name, lines):
     assert not broken, "Released, and no longer true:\n" + "\n".join(broken)
 
 
-def restore(kit, *names):
-    """Copy stored files or folders into the kit's working folder, which holds its home."""
+def restore(kit, release, *names):
+    """Copy a release's files or folders into the kit's working folder, which holds its home."""
     for name in names:
-        source = STORED / name
+        source = STORED / release / name
         assert source.exists(), source
         for file in source.rglob("*") if source.is_dir() else [source]:
             if file.is_file():
-                copy(file, kit.folder / file.relative_to(STORED), PLACEHOLDER, bytes(kit.folder))
+                target = kit.folder / file.relative_to(STORED / release)
+                copy(file, target, PLACEHOLDER, bytes(kit.folder))
 
 
 def copy(source, target, old, new):
     target.parent.mkdir(parents=True, exist_ok=True)
-    target.write_bytes(source.read_bytes().replace(old, new))
+    content = source.read_bytes()
+    if content.startswith(b"SQLite format 3"):
+        target.write_bytes(content)
+        _replace_in_rows(target, old.decode(), new.decode())
+    else:
+        target.write_bytes(content.replace(old, new))
     shutil.copymode(source, target)
+
+
+def _replace_in_rows(file, old, new):
+    columns = "SELECT t.name, c.name FROM sqlite_master t, pragma_table_info(t.name) c"
+    with closing(sqlite3.connect(file)) as database, database:
+        database.execute("PRAGMA secure_delete = ON")
+        for table, column in database.execute(columns).fetchall():
+            change = f'UPDATE "{table}" SET "{column}" = replace("{column}", ?1, ?2)'
+            database.execute(f'{change} WHERE instr("{column}", ?1)', [old, new])

@@ -30,8 +30,8 @@ def moved(words, places):
         ("jetson-cosmos.yaml", kubernetes_calls),
     ],
 )
-def test_the_first_step_prepares_the_model(kit, name, read):
-    changes, (program, *arguments), _, _ = read(name)
+def test_the_first_step_prepares_the_model(kit, release, name, read):
+    changes, (program, *arguments), _, _ = read(release, name)
     (kit.folder / "changes.json").write_text(changes)
     fake_checkpoint(kit.folder / "weights", weight_bytes=1000)
     places = {"/etc/jetson-cosmos/": "", "/weights": "weights", "/models/": "models/"}
@@ -46,8 +46,8 @@ def test_the_first_step_prepares_the_model(kit, name, read):
 @pytest.mark.parametrize(
     ("name", "read"), [("compose.yaml", compose_calls), ("jetson-cosmos.yaml", kubernetes_calls)]
 )
-def test_the_gateway_passes_its_probe(kit, standin, name, read):
-    _, _, (_, *arguments), (_, *probe) = read(name)
+def test_the_gateway_passes_its_probe(kit, standin, release, name, read):
+    _, _, (_, *arguments), (_, *probe) = read(release, name)
     (kit.folder / "key").write_text(KEY)
     kit.env["JETSON_COSMOS_API_KEY"] = KEY
     port, old_port = free_port(), arguments[arguments.index("--port") + 1]
@@ -71,8 +71,8 @@ def test_the_gateway_passes_its_probe(kit, standin, name, read):
     assert (limits["max_model_len"], limits["max_image_pixels"]) == (1536, 200704)
 
 
-def test_the_webui_unit_is_understood(kit):
-    restore(kit, "exports")
+def test_the_webui_unit_is_understood(kit, release):
+    restore(kit, release, "exports")
     done = kit.run(*unit_command(kit, "jetson-cosmos-webui.service"))
     # It finds no server. A wrong flag would exit with 2.
     assert done.returncode == 9, done.stderr
@@ -80,9 +80,9 @@ def test_the_webui_unit_is_understood(kit):
 
 @pytest.mark.stack
 def test_the_server_unit_starts_the_learned_plan_and_tells_systemd(
-    kit, docker_host, released_image
+    kit, docker_host, released_image, release
 ):
-    restore(kit, "exports", "home")
+    restore(kit, release, "exports", "home")
     kit.use_docker(docker_host).on_board("super-nano-r36")
     arguments = moved(unit_command(kit, "jetson-cosmos.service"), {"8010": free_port()})
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as notices:

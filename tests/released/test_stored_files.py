@@ -12,13 +12,18 @@ from tests.released import observe, user_files
 from tests.released.exports import unit_command
 from tests.released.snapshot import STORED, assert_kept, restore
 
-LEARNED = json.loads(next(STORED.glob("home/state/plans/*")).read_text())
 SETTINGS = ("home/config.toml", "home/profiles")
 
 
 @pytest.fixture
-def nano(kit):
-    restore(kit, *SETTINGS, "home/models", "home/state/plans")
+def learned_plan(release):
+    (file,) = (STORED / release).glob("home/state/plans/cosmos-reason2-2b-*")
+    return file
+
+
+@pytest.fixture
+def nano(kit, release):
+    restore(kit, release, *SETTINGS, "home/models", "home/state/plans")
     return kit.on_board("super-nano-r36")
 
 
@@ -28,11 +33,12 @@ def url(kit, standin):
         yield upstream.url
 
 
-def test_settings_a_profile_and_a_learned_plan(nano):
+def test_settings_a_profile_and_a_learned_plan(nano, learned_plan):
     plan = nano.json("plan")
     assert (plan["image"], plan["max_model_len"]) == (user_files.IMAGE, 1536)
     assert plan["max_image_pixels"] == 200704
-    assert (plan["proven"], plan["gpu_memory_utilization"]) == (True, LEARNED["utilization"])
+    assert plan["proven"]
+    assert plan["gpu_memory_utilization"] == json.loads(learned_plan.read_text())["utilization"]
 
 
 def test_a_downloaded_model_and_a_users_own_model_and_path(nano):
@@ -45,11 +51,14 @@ def test_a_downloaded_model_and_a_users_own_model_and_path(nano):
 
 
 @pytest.mark.stack
-def test_the_learned_plan_serves_without_a_download(nano, docker_host, released_image):
+def test_the_learned_plan_serves_without_a_download(
+    nano, docker_host, released_image, learned_plan
+):
     assert_kept("serving", observe.serving(nano.use_docker(docker_host)))
     (learned,) = nano.home.glob("state/plans/*.json")
-    assert learned.name == next(STORED.glob("home/state/plans/*")).name
-    assert nano.json("plan")["gpu_memory_utilization"] == LEARNED["utilization"]
+    assert learned.name == learned_plan.name
+    utilization = json.loads(learned_plan.read_text())["utilization"]
+    assert nano.json("plan")["gpu_memory_utilization"] == utilization
 
 
 @contextmanager
@@ -74,10 +83,10 @@ def outbox_name(address):
     return hashlib.sha256(address.encode()).hexdigest()[:16]
 
 
-def test_the_watch_unit_reads_its_rules_and_delivers_waiting_alerts(kit, standin, url):
-    restore(kit, "watch.toml", "gate.mp4", "home/state/watch", "exports")
+def test_the_watch_unit_reads_its_rules_and_delivers_waiting_alerts(kit, standin, url, release):
+    restore(kit, release, "watch.toml", "gate.mp4", "home/state/watch/warehouse", "exports")
     outbox = kit.home / "state/watch/warehouse/outbox" / outbox_name(user_files.DEAD_WEBHOOK)
-    waiting = [json.loads(file.read_text())["alert"] for file in sorted(outbox.iterdir())]
+    waiting = [json.loads(file.read_text())["alert"] for file in sorted(outbox.glob("*.json"))]
     standin.answer = "No."
     with receiver() as (address, posts):
         # The folder is named after the receiver, whose port differs from run to run.
@@ -94,28 +103,29 @@ def test_the_watch_unit_reads_its_rules_and_delivers_waiting_alerts(kit, standin
         assert alert.items() <= body.items()
 
 
-def test_a_batch_resumes(kit, standin, url):
-    restore(kit, *SETTINGS, "answers.jsonl")
+def test_a_batch_resumes(kit, standin, url, release):
+    restore(kit, release, *SETTINGS, "answers.jsonl")
     with user_files.batch_of("red", "blue", "green") as batch:
         done = kit.run(*batch, "--url", url)
     assert done.returncode == 0, done.stderr
     *old, new = (kit.folder / "answers.jsonl").read_text().splitlines()
-    assert old == (STORED / "answers.jsonl").read_text().splitlines()
+    assert old == (STORED / release / "answers.jsonl").read_text().splitlines()
     assert "green" in json.loads(new)["answer"]
     assert [request["max_tokens"] for request in standin.requests] == [33]
 
 
-def test_a_benchmark_is_reported(kit):
-    restore(kit, "benchmark")
+def test_a_benchmark_is_reported(kit, release):
+    restore(kit, release, "benchmark")
     (run,) = kit.json("bench", "report", "benchmark", "--html", "report.html")["runs"]
     cells = [(cell["name"], cell["state"], cell["valid"]) for cell in run["cells"]]
     assert cells == [("text-x1", "complete", 2), ("image-x1", "complete", 2)]
     assert "Orin Nano" in (kit.folder / "report.html").read_text()
 
 
-def test_a_bundle_installs(kit):
-    kit.on_board("super-nano-r36", l4t="39.2.0").json("bundle", "install", STORED / "site.tar")
-    (stored,) = STORED.glob("home/models/*/model.safetensors")
-    assert (kit.folder / stored.relative_to(STORED)).read_bytes() == stored.read_bytes()
+def test_a_bundle_installs(kit, release):
+    files = STORED / release
+    kit.on_board("super-nano-r36", l4t="39.2.0").json("bundle", "install", files / "site.tar")
+    (stored,) = files.glob("home/models/*/model.safetensors")
+    assert (kit.folder / stored.relative_to(files)).read_bytes() == stored.read_bytes()
     plan = kit.json("plan")
     assert (plan["engine"], plan["max_image_pixels"]) == ("transformers", 200704)

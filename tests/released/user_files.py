@@ -12,6 +12,8 @@ IMAGE = "testbed/released:1"
 MODEL_REF = "nim/nvidia/cosmos-reason2-2b:1208-fp8-static-kv8"
 PROGRAM = "/usr/local/bin/jetson-cosmos"
 DEAD_WEBHOOK = "http://127.0.0.1:1/alerts"
+OWN_FLAG = ["--", "--no-enforce-eager"]
+KERNEL_FAULT = "RuntimeError: CUDA error: an illegal memory access was encountered"
 BENCHMARK = ["bench", "--workload", "text,image", "--requests", 2, "--output-tokens", 4]
 BENCHMARK += ["--picture-size", "64x64", "--out", "benchmark"]
 
