@@ -9,6 +9,7 @@ from pydantic import BaseModel, ValidationError
 
 from jetson_kit.errors import UsageError
 from jetson_kit.secrets import is_secret_name, redact
+from jetson_kit.text import read_text
 from jetson_kit.validation import did_you_mean as did_you_mean
 from jetson_kit.validation import explain
 
@@ -17,7 +18,6 @@ if sys.version_info >= (3, 11):
 else:
     import tomli as tomllib
 
-MAX_BYTES = 1024 * 1024
 _BOOLEANS = dict.fromkeys(("yes", "on", "true"), "true") | dict.fromkeys(
     ("no", "off", "false"), "false"
 )
@@ -26,22 +26,7 @@ Shape = TypeVar("Shape", bound=BaseModel)
 
 
 def read_toml(path: Path) -> dict[str, Any]:
-    return parse_toml(read_toml_text(path), path)
-
-
-def read_toml_text(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            raw = file.read(MAX_BYTES + 1)
-        if len(raw) > MAX_BYTES:
-            raise UsageError(f"{path} is larger than 1 MiB.", next_step="name the settings file")
-        return raw.decode("utf-8-sig")
-    except OSError as error:
-        raise UsageError(
-            f"Cannot read {path}: {error.strerror}.", next_step="check the path and its permissions"
-        ) from error
-    except UnicodeDecodeError as error:
-        raise UsageError(f"{path} is not UTF-8 text.", next_step="save it as UTF-8") from error
+    return parse_toml(read_text(path), path)
 
 
 def parse_toml(text: str, path: Path) -> dict[str, Any]:
@@ -58,6 +43,15 @@ def parse_toml(text: str, path: Path) -> dict[str, Any]:
             evidence=[redact(line)[:200], _likely_cause(line, problem)],
             next_step=f"correct line {number} of {path}",
         ) from error
+    except RecursionError:
+        raise UsageError(
+            f"{path} has lists or tables that are nested too deeply.",
+            next_step=f"look for brackets that are repeated in {path}",
+        ) from None
+    except ValueError:
+        raise UsageError(
+            f"{path} has a number with too many digits.", next_step=f"correct {path}"
+        ) from None
 
 
 def _likely_cause(line: str, problem: str) -> str:

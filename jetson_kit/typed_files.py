@@ -1,32 +1,14 @@
-"""Reading the JSON, JSON Lines and YAML files that people type. Faults are UsageErrors."""
+"""Parsing the JSON, JSON Lines and YAML files that people type. Faults are UsageErrors."""
 
 import json
 import re
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
 import yaml
 
 from jetson_kit.errors import UsageError
-from jetson_kit.units import MIB
-
-
-def read_text(path: Path, max_bytes: int) -> str:
-    try:
-        with path.open("rb") as file:
-            raw = file.read(max_bytes + 1)
-        if len(raw) > max_bytes:
-            raise UsageError(
-                f"{path} is larger than {max_bytes // MIB} MiB.", next_step="name a smaller file"
-            )
-        return raw.decode(json.detect_encoding(raw))
-    except OSError as error:
-        raise UsageError(
-            f"Cannot read {path}: {error.strerror}.", next_step="check the path and its permissions"
-        ) from error
-    except UnicodeDecodeError as error:
-        raise UsageError(f"{path} is not UTF-8 text.", next_step="save it as UTF-8") from error
+from jetson_kit.text import read_text as read_text
 
 
 def parse_json(text: str, origin: str) -> Any:

@@ -10,6 +10,7 @@ GIB = 1024 * MIB
 
 _SIZE = re.compile(r"(\d+\.?\d*|\.\d+) *([KMGT])(?:i?B?)", re.IGNORECASE)
 _DURATION_PART = r"(\d+(?:\.\d*)?|\.\d+) *([a-z]+|$) *"
+_CLOCK_TIME = re.compile(r"(?:(\d+):(?=[0-5]?\d:))?(\d+):([0-5]?\d(?:\.\d*)?)")
 _UNIT_S = {
     word: seconds
     for seconds, words in [
@@ -24,15 +25,22 @@ _UNIT_S = {
 
 
 def parse_seconds(typed: object) -> float:
+    """Seconds, a time with units such as "1h 30m", or a player's "1:30", which is 90 s."""
     if isinstance(typed, int | float) and not isinstance(typed, bool):
         return typed
-    text = str(typed).strip().lower()
+    text = str(typed).strip().lower()[:101]
+    # A decimal comma. "1,500" could also be 1500, unless it follows a colon as in subtitles.
+    if ":" in text or not re.search(r"[1-9]\d*,\d{3}(?!\d)", text):
+        text = text.replace(",", ".")
+    if len(text) < 100 and (found := _CLOCK_TIME.fullmatch(text)):
+        hours, minutes, seconds = map(float, found.groups("0"))
+        return hours * 3600 + minutes * 60 + seconds
     whole = len(text) < 100 and re.fullmatch(f"(?:{_DURATION_PART})+", text)
     parts = re.findall(_DURATION_PART, text) if whole else []
     # "1h30" could mean minutes or seconds, so only a number that stands alone needs no unit.
     units = {**_UNIT_S, "": 1} if len(parts) == 1 else _UNIT_S
     if not parts or any(unit not in units for _, unit in parts):
-        raise ValueError('write seconds, or a time such as "30s", "5m" or "1h"')
+        raise ValueError('write seconds, or a time such as "30s", "5m", "1h" or "1:30"')
     return sum(float(number) * units[unit] for number, unit in parts)
 
 

@@ -14,8 +14,9 @@ from jetson_kit.errors import InputError, KitError, UsageError
 from jetson_kit.events import Emit, Note
 from jetson_kit.media.cameras import is_camera
 from jetson_kit.media.kinds import media_in
+from jetson_kit.text import read_text
 from jetson_kit.tomlfile import did_you_mean
-from jetson_kit.typed_files import parse_json, parse_yaml, read_text
+from jetson_kit.typed_files import parse_json, parse_yaml
 from jetson_kit.units import MIB
 
 _NAMES_SHOWN = 5

@@ -5,8 +5,9 @@ from typing import Any
 
 from jetson_kit.client.schema import DESCRIBE_IT, Schema
 from jetson_kit.events import Emit, WarningEvent
+from jetson_kit.text import read_text
 from jetson_kit.tomlfile import did_you_mean
-from jetson_kit.typed_files import parse_json, read_text
+from jetson_kit.typed_files import parse_json
 from jetson_kit.units import MIB
 
 _MAX_SCHEMA_BYTES = 1 * MIB

@@ -8,6 +8,7 @@ from pathlib import Path
 from jetson_kit.errors import UsageError
 from jetson_kit.host.files import write_atomically
 from jetson_kit.host.home import Home
+from jetson_kit.text import read_text
 from jetson_kit.tomlfile import read_toml
 
 Settings = Mapping[str, int | float | str | None]
@@ -43,7 +44,7 @@ def with_settings(text: str, settings: Settings) -> str:
 def draft_settings(home: Home, settings: Settings, work: Path) -> str:
     """The file's next text, known to be valid."""
     path, draft = settings_file(home), work / "config.toml"
-    text = with_settings(path.read_text(encoding="utf-8-sig") if path.exists() else "", settings)
+    text = with_settings(read_text(path) if path.exists() else "", settings)
     draft.write_text(text, encoding="utf-8")
     try:
         read_toml(draft)

@@ -18,7 +18,8 @@ from tomlkit.items import Comment, Table, Whitespace
 from jetson_kit.errors import BusyError, KitError, UsageError
 from jetson_kit.host.files import write_atomically
 from jetson_kit.media.cameras.devices import local_cameras
-from jetson_kit.tomlfile import parse_toml, read_toml_text, validated
+from jetson_kit.text import read_text
+from jetson_kit.tomlfile import parse_toml, validated
 from jetson_kit.watch.settings import Rule, WatchSettings, read_settings
 from jetson_kit.watch.settings.file import FORMAT_VERSION
 from jetson_kit.watch.settings.reload import SettingsFile
@@ -146,7 +147,7 @@ class RulesFile:
         write_atomically(target, text, mode=mode)
 
     def _text(self) -> str:
-        return read_toml_text(self.path) if self.path.exists() else _NEW_FILE
+        return read_text(self.path) if self.path.exists() else _NEW_FILE
 
     def _with_url(self, settings: WatchSettings | None) -> WatchSettings:
         settings = settings or WatchSettings()

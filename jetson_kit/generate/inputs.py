@@ -18,7 +18,8 @@ from jetson_kit.generate.checks import is_table
 from jetson_kit.media.clips import probe_clip
 from jetson_kit.media.pictures import fit_picture, is_picture
 from jetson_kit.media.source import opened
-from jetson_kit.typed_files import parse_json, read_text
+from jetson_kit.text import read_text
+from jetson_kit.typed_files import parse_json
 from jetson_kit.units import MIB, width_and_height
 
 CONTROLS = ("edge", "blur", "depth", "seg", "wsm")

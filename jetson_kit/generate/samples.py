@@ -13,7 +13,8 @@ from jetson_kit.engines.container import Mount
 from jetson_kit.errors import UsageError
 from jetson_kit.generate.inputs import CONTROLS
 from jetson_kit.store.manifest import stays_inside
-from jetson_kit.typed_files import parse_json, parse_yaml, read_text
+from jetson_kit.text import read_text
+from jetson_kit.typed_files import parse_json, parse_yaml
 from jetson_kit.units import MIB
 
 

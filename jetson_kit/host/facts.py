@@ -9,6 +9,7 @@ from pathlib import Path
 from jetson_kit.errors import HostError
 from jetson_kit.host.companions import installed_companion
 from jetson_kit.planning.detect import Gpu, HostFacts, Memory
+from jetson_kit.text import decoded
 from jetson_kit.units import KIB, MIB
 
 SYSROOT_VARIABLE = "JETSON_COSMOS_SYSROOT"
@@ -28,7 +29,8 @@ def is_own_machine() -> bool:
 def read_text(relative: str) -> str:
     """A file under the sysroot, or nothing if it cannot be read."""
     try:
-        return (sysroot() / relative).read_text(encoding="utf-8-sig", errors="replace")
+        with (sysroot() / relative).open("rb") as file:
+            return "".join(decoded(file, errors="replace"))
     except OSError:
         return ""
 

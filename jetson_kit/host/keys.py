@@ -7,6 +7,7 @@ from pathlib import Path
 from jetson_kit.errors import UsageError
 from jetson_kit.host.files import write_atomically
 from jetson_kit.host.home import Home
+from jetson_kit.text import read_text
 
 KEY_VARIABLE = "JETSON_COSMOS_API_KEY"
 
@@ -20,11 +21,8 @@ def given_key(variable: str = KEY_VARIABLE) -> str | None:
 
 
 def stored_key(home: Home) -> str | None:
-    try:
-        text = key_file(home).read_text(encoding="utf-8-sig", errors="replace")
-    except FileNotFoundError:
-        return None
-    return checked_key(text, str(key_file(home)))
+    file = key_file(home)
+    return checked_key(read_text(file), str(file)) if file.exists() else None
 
 
 def ensure_key(home: Home) -> str:

@@ -1,6 +1,5 @@
 """What is kept of the engine's last start, and reading logs as people save them."""
 
-import codecs
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,8 +12,7 @@ from jetson_kit.diagnose.rule import FailureRule
 from jetson_kit.errors import InputError
 from jetson_kit.host.files import read_record, write_record
 from jetson_kit.host.home import Home
-
-_BLOCK = 1 << 16
+from jetson_kit.text import decoded
 
 
 @dataclass(frozen=True)
@@ -85,7 +83,7 @@ def diagnose_last_start(
 def read_lines(file: IO[bytes]) -> Iterator[str]:
     """The lines that are not empty, without colours. A huge one comes in overlapping pieces."""
     rest = ""
-    for text in _decoded(file):
+    for text in decoded(file, errors="replace"):
         # A power cut leaves runs of NUL in a file.
         text = without_escapes(rest + text).replace("\r", "\n").replace("\0", "\n")
         *lines, rest = text.split("\n")
@@ -95,25 +93,3 @@ def read_lines(file: IO[bytes]) -> Iterator[str]:
             rest = rest[-OVERLAP:]
     if rest:
         yield rest
-
-
-def _decoded(file: IO[bytes]) -> Iterator[str]:
-    block = file.read(_BLOCK)
-    while 0 < len(block) < 4 and (more := file.read(_BLOCK)):
-        block += more
-    decoder = codecs.getincrementaldecoder(_encoding(block))(errors="replace")
-    while block:
-        yield decoder.decode(block)
-        block = file.read(_BLOCK)
-    yield decoder.decode(b"", final=True)
-
-
-def _encoding(head: bytes) -> str:
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    even, odd = head[:200:2], head[1:200:2]
-    if odd.count(0) > len(odd) / 2 and 0 not in even:
-        return "utf-16-le"
-    if even.count(0) > len(even) / 2 and 0 not in odd:
-        return "utf-16-be"
-    return "utf-8-sig"

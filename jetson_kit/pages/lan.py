@@ -10,6 +10,7 @@ from jetson_kit.host.files import write_atomically
 from jetson_kit.host.home import Home
 from jetson_kit.host.network import local_url
 from jetson_kit.pages.record import password_file
+from jetson_kit.text import read_text
 
 _UNAMBIGUOUS = "abcdefghjkmnpqrstuvwxyz23456789"
 _SHORTEST_PASSWORD = 8
@@ -42,7 +43,7 @@ def ensure_password(home: Home) -> str:
         groups = ("".join(secrets.choice(_UNAMBIGUOUS) for _ in range(4)) for _ in range(4))
         write_atomically(file, "-".join(groups) + "\n", mode=0o600)
     file.chmod(0o600)
-    password = file.read_text(encoding="utf-8-sig", errors="replace").strip()
+    password = read_text(file).strip()
     if len(password) < _SHORTEST_PASSWORD or not password.isprintable():
         raise UsageError(
             f"The password in {file} must be one line of {_SHORTEST_PASSWORD} characters or more.",

@@ -10,6 +10,7 @@ from jetson_kit.host.home import Home
 from jetson_kit.host.keys import key_file
 from jetson_kit.secrets import is_secret_name
 from jetson_kit.store import ngc_key, ngc_key_files
+from jetson_kit.text import read_text
 
 _SHORTEST = 4
 
@@ -18,10 +19,10 @@ def known_secrets(home: Home) -> set[str]:
     found = {value for name, value in os.environ.items() if is_secret_name(name)}
     hub_home = Path(os.environ.get("HF_HOME") or "~/.cache/huggingface").expanduser()
     for path in (key_file(home), home.config / "webui_password", hub_home / "token"):
-        with suppress(OSError):
-            found.add(path.read_text(encoding="utf-8-sig", errors="replace"))
-    with suppress(OSError):
-        stored = ngc_key.credentials_file(home).read_text(errors="replace")
+        with suppress(KitError):
+            found.add(read_text(path, errors="replace"))
+    with suppress(KitError):
+        stored = read_text(ngc_key.credentials_file(home), errors="replace")
         found.update(re.findall(r'"key":\s*"([^"]+)"', stored))
     with suppress(KitError):
         found.add(ngc_key_files.read_stored(ngc_key.credentials_file(home))[0])

@@ -1,15 +1,14 @@
 """The two files that may hold an NGC key. A person may have written either, so neither is moved."""
 
 import configparser
-import json
 import os
 from contextlib import suppress
 from pathlib import Path
 
 from jetson_kit.errors import AccessError, UsageError
 from jetson_kit.formats import check_version
-from jetson_kit.typed_files import parse_json, read_text
-from jetson_kit.units import MIB
+from jetson_kit.text import read_text
+from jetson_kit.typed_files import parse_json
 
 _UNSET = ("no-apikey", "no-org")  # As NGC's own tools write it.
 _KEY_NAMES = ("key", "apikey", "api_key", "ngc_api_key")
@@ -26,7 +25,7 @@ def read_stored(path: Path) -> tuple[str, str]:
     if not os.path.lexists(path):
         return "", ""
     try:
-        text = read_text(path, MIB).strip()
+        text = read_text(path).strip()
         fields = parse_json(text, str(path)) if text.startswith("{") else {"key": text}
     except UsageError as error:
         raise _unusable(path, error.message, *error.evidence) from None
@@ -56,8 +55,8 @@ def cli_config_file() -> Path:
 
 def read_cli_config() -> tuple[str, str]:
     """The key and org in the NGC CLI's file. `cli_config_problem` says why there is no key."""
-    with suppress(OSError):
-        return _parse_cli_config(cli_config_file().read_bytes())
+    with suppress(UsageError):
+        return _parse_cli_config(cli_config_file())
     return "", ""
 
 
@@ -66,14 +65,14 @@ def cli_config_problem() -> str | None:
     if not os.path.lexists(path):
         return None
     try:
-        key, _ = _parse_cli_config(path.read_bytes())
-    except OSError as error:
-        return f"Cannot read {path}: {error.strerror}."
+        key, _ = _parse_cli_config(path)
+    except UsageError as error:
+        return error.message
     return None if key else f"{path} has no line of the form: apikey = nvapi-..."
 
 
-def _parse_cli_config(raw: bytes) -> tuple[str, str]:
-    text = raw.decode(json.detect_encoding(raw), errors="replace")
+def _parse_cli_config(path: Path) -> tuple[str, str]:
+    text = read_text(path, errors="replace")
     parser = configparser.ConfigParser(
         interpolation=None, strict=False, allow_no_value=True, inline_comment_prefixes=("#", ";")
     )

@@ -27,7 +27,7 @@ from jetson_kit.prepare.jobs import make_job
 from jetson_kit.prepare.setup import ensure_ready
 from jetson_kit.serve.stopping import machine_for_a_batch
 from jetson_kit.store.manifest import read_manifest
-from jetson_kit.typed_files import read_text
+from jetson_kit.text import read_text
 from jetson_kit.units import MIB
 
 _PROMPTS = ("assets/example_t2v_prompt.json", "assets/negative_prompt.json")

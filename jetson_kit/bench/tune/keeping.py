@@ -11,13 +11,14 @@ from jetson_kit.host.files import write_atomically
 from jetson_kit.host.home import Home
 from jetson_kit.planning.plan import Job
 from jetson_kit.prepare.jobs import make_job
-from jetson_kit.tomlfile import parse_toml, read_toml_text
+from jetson_kit.text import read_text
+from jetson_kit.tomlfile import parse_toml
 
 
 def save_choice(home: Home, job: Job) -> Path:
     """Every other setting, and the user's comments, stay as they are."""
     path = home.config / "config.toml"
-    text = read_toml_text(path) if path.exists() else ""
+    text = read_text(path) if path.exists() else ""
     parse_toml(text, path)
     document = tomlkit.parse(text)
     for key, value in _settings(home, job).items():

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from jetson_kit.errors import KitError
 from jetson_kit.events import Emit, Note, WarningEvent
-from jetson_kit.tomlfile import MAX_BYTES
+from jetson_kit.units import MIB
 from jetson_kit.watch.settings import WatchSettings
 
 
@@ -39,6 +39,6 @@ class SettingsFile:
             if not self.path.is_file():
                 return None
             with self.path.open("rb") as file:
-                return file.read(MAX_BYTES + 1)
+                return file.read(MIB + 1)
         except OSError:
             return None
