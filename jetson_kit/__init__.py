@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from jetson_kit.client.answers import Answer, Box, Piece, Point, Score, Usage, Window
-    from jetson_kit.client.api import Client, PreparedMedia
+    from jetson_kit.client.api import Client, Conversation, PreparedMedia
     from jetson_kit.client.errors import InvalidAnswerError, ServerUnavailableError
     from jetson_kit.errors import AccessError, InputError, KitError, ServerError, UsageError
 
@@ -19,6 +19,7 @@ __all__ = [
     "Answer",
     "Box",
     "Client",
+    "Conversation",
     "InputError",
     "InvalidAnswerError",
     "KitError",

@@ -18,6 +18,7 @@ from jetson_kit.client.api import Client
 from jetson_kit.client.errors import BrokenReplyError, ServerUnavailableError
 from jetson_kit.errors import InputError, KitError, ServerError, UsageError
 from jetson_kit.events import Emit, Note, Progress, WarningEvent
+from jetson_kit.media.kinds import kind_of
 from jetson_kit.units import KIB
 
 Line = dict[str, Any]
@@ -82,6 +83,8 @@ def _ask(client: Client, item: BatchItem, item_id: str, counts: BatchCounts, emi
         if isinstance(query, KitError):
             raise query
         about = {"prompt": query.prompt, "files": [str(each) for each in query.media]}
+        if (query.start_s, query.end_s) != (None, None) and not _has_clip(query):
+            query = replace(query, start_s=None, end_s=None)
         if query.drawing:
             stem = re.sub(r"[^\w.-]+", "_", Path(item.name).stem, flags=re.ASCII)[:100]
             query = replace(query, drawing=query.drawing / f"{stem}-{item_id[:8]}.png")
@@ -102,6 +105,10 @@ def _ask(client: Client, item: BatchItem, item_id: str, counts: BatchCounts, emi
     return {**about, **answer_fields(answer, query)}
 
 
+def _has_clip(query: Query) -> bool:
+    return any(isinstance(each, Path) and kind_of(each) == "clip" for each in query.media)
+
+
 def _identify(item: BatchItem) -> str:
     """The same question about the same files has the same id, from any working folder."""
     query = item.query
@@ -115,9 +122,11 @@ def _facts(query: Query) -> list[Any]:
     files = [_fingerprint(Path(str(each))) for each in query.media]
     drawing = os.path.realpath(query.drawing) if query.drawing else None
     settings = [query.think, query.schema, query.max_tokens, query.temperature, query.fps]
-    # The ids of stored results were made without the shape.
+    # A default adds nothing, so that stored results keep their ids when an option is added.
     shape = [] if query.shape == "boxes" else [query.shape]
-    return [query.prompt, settings, drawing, files, *shape]
+    options = {name: getattr(query, name) for name in ("system", "start_s", "end_s", "per_window")}
+    given = [[name, value] for name, value in options.items() if value not in (None, False)]
+    return [query.prompt, settings, drawing, files, *shape, *given]
 
 
 def _fingerprint(path: Path) -> list[Any]:

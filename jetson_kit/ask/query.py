@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from jetson_kit.client.api import Answer, Client, Media, Piece
-from jetson_kit.client.inputs import as_input, load
+from jetson_kit.client.inputs import load, still
 from jetson_kit.errors import UsageError
 from jetson_kit.host.files import write_atomically
 from jetson_kit.media.drawing import draw_boxes, draw_points
@@ -29,6 +29,11 @@ class Query:
     drawing: Path | None = None
     """Where the picture goes, with the `shape` drawn on it. None asks for text."""
     shape: Shape = "boxes"
+    system: str | None = None
+    start_s: float | None = None
+    """With a drawing, the moment of a clip."""
+    end_s: float | None = None
+    per_window: bool = False
 
 
 def run_query(client: Client, query: Query, show: Callable[[Piece], None] | None = None) -> Answer:
@@ -37,10 +42,12 @@ def run_query(client: Client, query: Query, show: Callable[[Piece], None] | None
         "think": query.think,
         "max_tokens": query.max_tokens,
         "temperature": query.temperature,
+        "system": query.system,
     }
     if query.drawing:
         return _draw(client, query, query.drawing, options)
-    options.update(schema=query.schema, fps=query.fps)
+    options.update(schema=query.schema, fps=query.fps, per_window=query.per_window)
+    options.update(start_s=query.start_s, end_s=query.end_s)
     if show is None:
         return client.ask(query.prompt, *query.media, **options)
     items = client.stream(query.prompt, *query.media, **options)
@@ -55,6 +62,8 @@ def answer_fields(answer: Answer, query: Query) -> dict[str, Any]:
         "reasoning": answer.reasoning,
         "finish_reason": answer.finish_reason,
         "usage": asdict(answer.usage) if answer.usage else None,
+        "frames": answer.frames,
+        "interval_s": answer.interval_s,
     }
     if query.schema is not None:
         fields["data"] = answer.data
@@ -75,8 +84,9 @@ def _draw(client: Client, query: Query, target: Path, options: dict[str, Any]) -
             next_step=f"give one, or add --each and name a folder after --{query.shape}",
         )
     ask = {"boxes": client.locate, "points": client.point, "trajectory": client.trajectory}
-    answer = ask[query.shape](query.prompt, query.media[0], **options)
-    picture = load(as_input(query.media[0])).image
+    source = still(query.media[0], query.start_s)
+    answer = ask[query.shape](query.prompt, source, **options)
+    picture = load(source).image
     if query.shape == "boxes":
         picture = draw_boxes(picture, [(b.label, (b.x1, b.y1, b.x2, b.y2)) for b in answer.boxes])
     else:

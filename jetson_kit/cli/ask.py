@@ -1,6 +1,7 @@
 import os
 import stat
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,6 +12,7 @@ from jetson_kit.cli.output import JsonFlag, say_json, tell
 from jetson_kit.cli.progress import reporting
 from jetson_kit.errors import UsageError
 from jetson_kit.events import Emit, Event, Progress, WarningEvent
+from jetson_kit.units import parse_seconds
 
 if TYPE_CHECKING:
     from jetson_kit.ask.query import Query, Shape
@@ -21,7 +23,7 @@ app = command_app()
 _EXAMPLES = """\b
 Examples:
   jetson-cosmos ask "Is the aisle clear?" aisle.jpg
-  jetson-cosmos ask "What went wrong?" clip.mp4 --think
+  jetson-cosmos ask "What went wrong?" clip.mp4 --think --start 1:30 --end 2:00
   jetson-cosmos ask "every pallet" /dev/video0 --boxes pallets.png
   jetson-cosmos ask "Put the cup in the box" arm.jpg --trajectory path.png --think
   jetson-cosmos ask "Any damage?" photos/ --schema damage.json --output results.jsonl
@@ -80,16 +82,34 @@ def ask(
         float | None,
         _option("T", "From 0, which gives the likeliest answer, to 2.", "Model", min=0, max=2),
     ] = None,
+    system: Annotated[str | None, _option("TEXT", "The system prompt.", "Model")] = None,
+    start: Annotated[
+        str | None,
+        _option(
+            "TIME",
+            "Look at a clip from this time, such as 90 or 1:30. With a drawing, at this moment.",
+            "Clips",
+        ),
+    ] = None,
+    end: Annotated[str | None, _option("TIME", "Look at a clip until this time.", "Clips")] = None,
     fps: Annotated[
         float | None,
         _option(
             "N",
             "Take this many frames a second from a clip. Default: 4, or down to 1 if it is long.",
-            "Model",
+            "Clips",
             min=0.001,
             max=30,
         ),
     ] = None,
+    per_window: Annotated[
+        bool,
+        typer.Option(
+            "--per-window",
+            help="Give an answer for each window of a long clip, instead of merging them.",
+            rich_help_panel="Clips",
+        ),
+    ] = False,
     url: Annotated[
         str | None, _option("URL", "Ask this server instead of this machine's.", "Network")
     ] = None,
@@ -131,6 +151,11 @@ def ask(
         )
     if is_batch and not sources:
         raise UsageError("A batch needs files.", next_step="name a folder or a sample file")
+    start_s, end_s = _seconds("--start", start), _seconds("--end", end)
+    if drawing and end_s is not None:
+        raise UsageError(f"--{shape} draws on one moment.", next_step="give --start without --end")
+    if end_s is not None and end_s <= (start_s or 0):
+        raise UsageError("--end must come after --start.", next_step="give a later --end")
     if drawing:
         _check_drawing_place(f"--{shape}", drawing, sources, is_batch)
     with reporting() as report:
@@ -139,11 +164,21 @@ def ask(
         emit = _without_progress(report) if is_showing else report
         expected = _read_schema(schema, emit)
         query = Query(prompt, (), think, expected, max_tokens, temperature, fps, drawing, shape)
+        query = replace(query, system=system, start_s=start_s, end_s=end_s, per_window=per_window)
         with Client(url, model=model, timeout=timeout, wait=wait, emit=emit) as client:
             if is_batch:
                 _ask_many(client, query, sources, output, as_json, emit)
             else:
                 _ask_one(client, query, sources, as_json, emit)
+
+
+def _seconds(flag: str, typed: str | None) -> float | None:
+    try:
+        return None if typed is None else parse_seconds(typed)
+    except ValueError:
+        raise UsageError(
+            f"{flag} {typed} is not a time in a clip.", next_step="write 90, 1:30 or 1m30s"
+        ) from None
 
 
 def _prompt_and_sources(prompt: str, files: list[str]) -> tuple[str, list[str]]:
@@ -190,15 +225,13 @@ def _read_schema(path: Path | None, emit: Emit) -> dict[str, Any] | None:
 def _ask_one(
     client: "Client", query: "Query", sources: list[str], as_json: bool, emit: Emit
 ) -> None:
-    from dataclasses import replace
-
     from jetson_kit.ask.inputs import opened
     from jetson_kit.ask.query import answer_fields, run_query
     from jetson_kit.cli.ask_view import Transcript, show_shapes
 
     if not sources and sys.stdin and _is_piped():
         emit(WarningEvent("No FILE was given. To read a picture from standard input, add a -"))
-    transcript = Transcript(only_json=query.schema is not None)
+    transcript = Transcript(only_json=query.schema is not None, per_window=query.per_window)
     with opened(sources, client) as media:
         try:
             answer = run_query(
@@ -210,10 +243,12 @@ def _ask_one(
         say_json(answer_fields(answer, query))
     elif query.drawing:
         show_shapes(answer, query.drawing)
+    elif answer.interval_s:
+        tell(f"The model saw {answer.frames} frames, at most {answer.interval_s:.3g} s apart.")
     if answer.cut_off:
         reached = f" after {answer.usage.completion_tokens} tokens" if answer.usage else ""
         where = "" if answer.answer else ", before it came to an answer"
-        what = "A window's reply" if len(answer.windows) > 1 else "The reply"
+        what = "A reply about the clip" if len(answer.windows) > 1 else "The reply"
         emit(WarningEvent(f"{what} was cut off{'' if answer.windows else reached}{where}."))
         tell("  Next: raise --max-tokens, or serve with a larger --max-model-len")
     elif not answer.answer:

@@ -20,8 +20,8 @@ def show_shapes(answer: Answer, drawn: Path) -> None:
 class Transcript:
     """The answer goes to standard output, and the reasoning to standard error."""
 
-    def __init__(self, *, only_json: bool) -> None:
-        self._only_json = only_json
+    def __init__(self, *, only_json: bool, per_window: bool) -> None:
+        self._only_json, self._per_window = only_json, per_window
         self._open_line: str | None = None
 
     def show(self, piece: Piece) -> None:
@@ -32,7 +32,9 @@ class Transcript:
                 tell("Reasoning:")
             elif after_reasoning:
                 tell("\nAnswer:" if piece.kind == "answer" else "")
-        if piece.kind == "window":
+        if piece.kind == "window" and not self._per_window:
+            tell(f"Looking at {piece.text}")
+        elif piece.kind == "window":
             (tell if self._only_json else say)(f"[{piece.text}]")
         elif piece.kind == "answer" and self._only_json:
             say(piece.text)

@@ -54,6 +54,10 @@ class Answer:
     """For a clip: each stretch that was asked about."""
     points: tuple[Point, ...] = ()
     """From `point`, or in their order from `trajectory`."""
+    frames: int = 0
+    """How many pictures, or frames of a clip, the model saw."""
+    interval_s: float | None = None
+    """For a clip: the longest time between two of those frames."""
 
     @property
     def cut_off(self) -> bool:
@@ -80,16 +84,22 @@ class Score:
     token: str = ""
     """The first token of the reply."""
     usage: Usage | None = None
+    frames: int = 0
+    interval_s: float | None = None
+    """These two are as in `Answer`."""
+    start_s: float | None = None
+    end_s: float | None = None
+    """For a clip: the window that gave the score."""
 
 
 @dataclass(frozen=True)
 class Piece:
-    """Text as it arrives. A `window` piece names the stretch of a long clip that comes next."""
+    """Text as it arrives. A `window` piece names the next stretch of a long clip."""
 
     kind: Literal["reasoning", "answer", "window"]
     text: str
 
 
-def total_usage(*answers: Answer) -> Usage | None:
+def total_usage(*answers: Answer | Score) -> Usage | None:
     counted = [answer.usage for answer in answers if answer.usage]
     return sum(counted[1:], counted[0]) if counted else None

@@ -1,172 +1,151 @@
-"""A clip, window by window: as video where the server takes it, and as frames elsewhere."""
+"""A clip of any length: each window is asked about, and their answers become one."""
 
 import math
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from jetson_kit.client.adapting import RequestAttempt
-from jetson_kit.client.answers import Answer, Piece, Window, total_usage
-from jetson_kit.client.pictures import (
-    MOST_ON_A_SHEET,
-    PIXELS_BY_DEFAULT,
-    capacity,
-    picture_part,
-    pixel_budget,
-)
-from jetson_kit.client.question import BEST_FPS, Part, Question, media_tokens, text_part
+from jetson_kit.client.answers import Answer, Piece, Score, Window, total_usage
+from jetson_kit.client.clip_fitting import FittedWindow, Stretch
+from jetson_kit.client.errors import InvalidAnswerError
+from jetson_kit.client.merging import Merger
+from jetson_kit.client.question import Part, Question, text_part
 from jetson_kit.client.session import AnswerStream, ChatSession
-from jetson_kit.errors import InputError
+from jetson_kit.client.timeline import Shift, span_text
 from jetson_kit.events import Emit, Note, Progress
-from jetson_kit.media.clip_info import ClipInfo
-from jetson_kit.media.clips import sample_clip
-from jetson_kit.media.sheets import contact_sheet
-from jetson_kit.media.source import Source
-from jetson_kit.planning.limits import Limits
-from jetson_kit.planning.tokens import MAX_VIDEO_FRAMES, clip_shape, fitted_size
 
-LEAST_FPS = 1.0
-"""A clip that does not fit at this rate is cut into windows."""
-
-_FEWEST_FRAMES = 4
-_CAPTION_TOKENS = 48
-# Bare vLLM's own defaults, unless it was started with others.
-_FRAMES_BY_DEFAULT = 32
-_VIDEO_PIXELS_BY_DEFAULT = 25_165_824
+WindowFitter = Callable[[RequestAttempt, float], FittedWindow]
+"""The window that starts at a time, fitted to an attempt."""
 
 
-def ask_about_clip(
-    session: ChatSession, question: Question, source: Source, info: ClipInfo, emit: Emit, live: bool
-) -> AnswerStream:
-    if info.is_stretched:
-        emit(Note("The clip has over 8 bits a value, so its contrast is stretched."))
-    fitter = ClipFitter(source, info, emit)
-    windows: list[Window] = []
-    while not windows or fitter.end_s < info.duration_s:
-        fitter.start_s = fitter.end_s
-        stream = session.ask(question, fitter, live=live)
-        # Only the request that was accepted settles where the window ends.
-        untitled = True
-        try:
-            while True:
-                piece = next(stream)
-                if untitled and not fitter.is_whole:
-                    yield Piece("window", _span(fitter.start_s, fitter.end_s))
-                untitled = False
-                yield piece
-        except StopIteration as end:
-            windows.append(Window(round(fitter.start_s, 3), round(fitter.end_s, 3), end.value))
-        finally:
-            stream.close()
-        if not fitter.is_whole:
-            seconds = math.ceil(fitter.end_s), math.ceil(info.duration_s)
-            emit(Progress("Seconds of the clip", *seconds, in_bytes=False))
-    return _joined(windows, as_json=question.schema is not None)
+class _Turn:
+    """One window's request. Only the attempt that the server accepts settles where it ends."""
 
+    fitted: FittedWindow
 
-def window_end(start_s: float, duration_s: float, frames: int, fps: float | None) -> float:
-    """The rest of the clip is cut into as few equal windows as hold it at the lowest rate."""
-    rest_s = duration_s - start_s
-    windows = math.ceil(rest_s * (fps or LEAST_FPS) / frames - 0.01)
-    return duration_s if windows <= 1 else start_s + rest_s / windows
-
-
-class ClipFitter:
-    """The window from `start_s`. Each attempt sets `end_s` by what the server then takes."""
-
-    def __init__(
-        self, source: Source, info: ClipInfo, emit: Emit, *, one_window: bool = False
-    ) -> None:
-        self._one_window = one_window
-        self._source = source
-        self._info = info
-        self._emit = emit
-        self._noted = False
-        self.start_s = self.end_s = 0.0
-
-    @property
-    def is_whole(self) -> bool:
-        return self.start_s == 0 and self.end_s == self._info.duration_s
+    def __init__(self, fit: WindowFitter, start_s: float, prompt: str, length_s: float) -> None:
+        self._fit, self._start_s, self._prompt, self._length_s = fit, start_s, prompt, length_s
 
     def __call__(self, attempt: RequestAttempt) -> list[Part]:
-        return self._as_video(attempt) or self._as_frames(attempt)
+        window = self.fitted = self._fit(attempt, self._start_s)
+        is_a_part = window.start_s > 0 or window.end_s < self._length_s
+        hint = self.shift.hint() if is_a_part and not window.sent_as else ""
+        return [*window.parts, text_part(hint)] if hint else window.parts
 
-    def _window_end(self, frames: int, fps: float | None) -> float:
-        duration_s = self._info.duration_s
-        return duration_s if self._one_window else window_end(self.start_s, duration_s, frames, fps)
+    @property
+    def shift(self) -> Shift:
+        """Frames that go as pictures carry their time in the whole clip."""
+        window = self.fitted
+        start_s = 0 if window.sent_as else window.start_s
+        return Shift(start_s, window.end_s - window.start_s, self._prompt)
 
-    def _as_video(self, attempt: RequestAttempt) -> list[Part] | None:
-        served, fps = attempt.served, attempt.question.fps
-        tokens = media_tokens(attempt.question, served)
-        if tokens is None or served.context is None or served.refuses_video or not served.is_cosmos:
-            return None
-        limits = served.limits or Limits(
-            served.context, PIXELS_BY_DEFAULT, 1, _VIDEO_PIXELS_BY_DEFAULT, vision=served.vision
-        )
-        tokens = int(tokens * attempt.scale) - _CAPTION_TOKENS
-        most = MAX_VIDEO_FRAMES if served.limits else _FRAMES_BY_DEFAULT
-        try:
-            fullest = clip_shape(
-                self._info.size, most, limits, max_tokens=tokens, fps=1, max_frames=most
+
+class ClipQuestion:
+    def __init__(
+        self, session: ChatSession, question: Question, clip: Stretch, fit: WindowFitter, emit: Emit
+    ) -> None:
+        self._session, self._question = session, question
+        self._clip, self._fit, self._emit = clip, fit, emit
+
+    def ask(self, *, live: bool, per_window: bool) -> AnswerStream:
+        windows = []
+        for turn in self._turns():
+            reply = yield from self._ask_window(turn, live, per_window)
+            windows.append(
+                Window(round(turn.fitted.start_s, 3), round(turn.fitted.end_s, 3), reply)
             )
-        except InputError:
-            return None
-        self.end_s = self._window_end(fullest.frames, fps)
-        clip = sample_clip(
-            self._source,
-            limits,
-            start_s=self.start_s,
-            end_s=self.end_s,
-            max_tokens=tokens,
-            fps=fps or BEST_FPS,
-            max_frames=most,
-            info=self._info,
+        if len(windows) == 1:
+            return replace(windows[0].reply, windows=tuple(windows))
+        listed = _listed(windows, as_json=self._question.schema is not None)
+        if per_window:
+            return listed
+        merger = Merger(self._session, self._question, self._emit)
+        merged = yield from merger.merged(windows, live=live)
+        return replace(
+            listed,
+            answer=merged.answer,
+            data=merged.data,
+            finish_reason="length" if merged.cut_off else listed.finish_reason,
+            usage=total_usage(listed, merged),
         )
-        video = {"type": "video_url", "video_url": {"url": clip.data_url}}
-        if self.start_s == 0:
-            return [video]
-        offset = f"{self.start_s:.1f} seconds"
-        caption = f"This video starts {offset} into a recording. Add {offset} to every time.\n"
-        return [video, text_part(caption)]
 
-    def _as_frames(self, attempt: RequestAttempt) -> list[Part]:
-        from jetson_kit.media.decoding import frames_at
-
-        served, fps = attempt.served, attempt.question.fps
-        # What several pictures cost is known only for Cosmos, or from the gateway.
-        most = capacity(attempt) if served.limits or served.is_cosmos else 1
-        on_a_sheet = most < _FEWEST_FRAMES
-        if on_a_sheet:
-            roomy = pixel_budget(attempt, 1) >= MOST_ON_A_SHEET * served.vision.min_image_pixels
-            most = MOST_ON_A_SHEET if roomy and served.is_cosmos else _FEWEST_FRAMES
-        if not self._noted:
-            self._noted = True
-            how = f"sheets of up to {most} frames" if on_a_sheet else "single frames"
-            self._emit(Note(f"This server gets the clip as {how}, not as video."))
-
-        self.end_s = self._window_end(most, fps)
-        length_s = self.end_s - self.start_s
-        count = max(1, min(most, self._info.frames, round(length_s * (fps or BEST_FPS))))
-        times = [self.start_s + length_s * index / count for index in range(count)]
-        pixels = pixel_budget(attempt, 1 if on_a_sheet else count)
-        frames = frames_at(
-            self._source, self._info, times, fitted_size(self._info.size, pixels, served.vision)
+    def score(self) -> Score:
+        """The highest of the windows' scores. A no needs every window's."""
+        scores: list[Score] = []
+        for turn in self._turns():
+            score = self._session.score(self._question, turn)
+            if not score.supported:
+                return score
+            seen = turn.fitted
+            score = replace(score, start_s=round(seen.start_s, 3), end_s=round(seen.end_s, 3))
+            scores.append(replace(score, frames=seen.frames, interval_s=round(seen.interval_s, 3)))
+        best = max(scores, key=lambda score: score.value or 0)
+        if (best.value or 0) < 0.5:
+            best = next((score for score in scores if score.value is None), best)
+        return replace(
+            best,
+            usage=total_usage(*scores),
+            frames=sum(score.frames for score in scores),
+            interval_s=max(score.interval_s or 0 for score in scores),
         )
-        if on_a_sheet:
-            stamps = [f"{time:.1f} s" for time in times]
-            sheet = contact_sheet(list(frames), stamps, pixels)
-            caption = f"These are frames of one video, at {', '.join(stamps)}.\n"
-            return [picture_part(sheet, pixels, attempt), text_part(caption)]
-        return [
-            part
-            for time, frame in zip(times, frames, strict=True)
-            for part in (text_part(f"<{time:.1f} seconds>"), picture_part(frame, pixels, attempt))
-        ]
+
+    def _turns(self) -> Iterator[_Turn]:
+        """Each must have been asked before the next is taken."""
+        clip, start_s = self._clip, self._clip.start_s
+        if clip.info.is_stretched:
+            self._emit(Note("The clip has over 8 bits a value, so its contrast is stretched."))
+        while start_s < clip.end_s:
+            yield (turn := _Turn(self._fit, start_s, self._question.prompt, clip.info.duration_s))
+            if start_s == clip.start_s and (how := turn.fitted.sent_as):
+                self._emit(Note(f"This server gets the clip as {how}, not as video."))
+            start_s = turn.fitted.end_s
+            if not self._is_whole(turn.fitted):
+                done, whole = (math.ceil(end_s - clip.start_s) for end_s in (start_s, clip.end_s))
+                self._emit(Progress("Seconds of the clip", done, whole, in_bytes=False))
+
+    def _is_whole(self, window: FittedWindow) -> bool:
+        return (window.start_s, window.end_s) == (self._clip.start_s, self._clip.end_s)
+
+    def _ask_window(self, turn: _Turn, live: bool, per_window: bool) -> AnswerStream:
+        stream, is_titled = self._session.ask(self._question, turn, live=live), False
+        try:
+            while True:
+                piece, window = next(stream), turn.fitted
+                if not (is_titled or self._is_whole(window)):
+                    yield Piece("window", span_text(window.start_s, window.end_s))
+                is_titled, is_shown = True, per_window or self._is_whole(window)
+                if piece.kind != "answer" or (is_shown and not turn.shift.start_s):
+                    yield piece
+        except StopIteration as end:
+            window, reply = turn.fitted, self._in_clip_time(end.value, turn.shift)
+        finally:
+            stream.close()
+        # An answer whose times had to be worked out could not be shown as it came.
+        if live and turn.shift.start_s and (per_window or self._is_whole(window)):
+            yield Piece("answer", reply.answer)
+        return replace(reply, frames=window.frames, interval_s=round(window.interval_s, 3))
+
+    def _in_clip_time(self, reply: Answer, shift: Shift) -> Answer:
+        document = self._question.schema
+        if document is None:
+            return replace(reply, answer=shift.text(reply.answer))
+        from jetson_kit.client.schema import Schema, as_text
+
+        data = shift.data(reply.data)
+        if data != reply.data and not Schema(document).accepts(data):
+            raise InvalidAnswerError(
+                "The schema does not allow the answer's times, counted from the clip's start.",
+                reply=reply,
+                evidence=[as_text(data)[:200]],
+                next_step="raise the schema's maximum for its times, or remove it",
+            )
+        return replace(reply, answer=as_text(data), data=data)
 
 
-def _joined(windows: list[Window], *, as_json: bool) -> Answer:
+def _listed(windows: Sequence[Window], *, as_json: bool) -> Answer:
+    """Each window's answer under its title."""
     replies = [window.reply for window in windows]
-    if len(windows) == 1:
-        return replace(replies[0], windows=tuple(windows))
-    titles = [f"[{_span(window.start_s, window.end_s)}]\n" for window in windows]
+    titles = [f"[{span_text(window.start_s, window.end_s)}]\n" for window in windows]
     titled = list(zip(titles, replies, strict=True))
     return Answer(
         "\n".join(("" if as_json else title) + reply.answer for title, reply in titled),
@@ -174,12 +153,6 @@ def _joined(windows: list[Window], *, as_json: bool) -> Answer:
         "length" if any(reply.cut_off for reply in replies) else replies[-1].finish_reason,
         total_usage(*replies),
         windows=tuple(windows),
+        frames=sum(reply.frames for reply in replies),
+        interval_s=max(reply.interval_s or 0 for reply in replies),
     )
-
-
-def _span(start_s: float, end_s: float) -> str:
-    def clock(seconds: float) -> str:
-        minutes, tenths = divmod(round(seconds * 10), 600)
-        return f"{minutes:02}:{tenths / 10:04.1f}"
-
-    return f"{clock(start_s)} to {clock(end_s)}"

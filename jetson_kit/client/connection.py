@@ -3,9 +3,11 @@
 import json
 import math
 import os
+import socket
 import ssl
+import threading
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -50,6 +52,8 @@ class Connection:
         self._api_key = checked_key(api_key or "", "api_key")
         self.timeout = timeout
         self._endpoint: Endpoint | None = None
+        self.closed = threading.Event()
+        self._sockets: set[socket.socket] = set()
         # Without a URL the server is on this machine, whichever address it is bound to.
         direct = self._url is None or _is_here(self._url)
         try:
@@ -66,6 +70,10 @@ class Connection:
             ) from error
 
     def close(self) -> None:
+        """From any thread. Calls that wait for the server end at once, and it stops answering."""
+        self.closed.set()
+        for each in self._sockets.copy():
+            _hang_up(each)
         self._http.close()
 
     def models(self) -> list[dict[str, Any]]:
@@ -113,9 +121,23 @@ class Connection:
             # httpx would refuse half of a surrogate pair, which a file name can hold.
             request["content"] = json.dumps(request.pop("json"))
             headers["Content-Type"] = "application/json"
+        mine: list[socket.socket] = []
+
+        def trace(event: str, about: dict[str, Any]) -> None:
+            if event.endswith(("connect_tcp.complete", "start_tls.complete")):
+                mine.append(about["return_value"].get_extra_info("socket"))
+                self._sockets.add(mine[-1])
+                if self.closed.is_set():
+                    _hang_up(mine[-1])
+
+        self.refuse_if_closed()
         try:
             with self._http.stream(
-                method, endpoint.root + path, headers=headers, **request
+                method,
+                endpoint.root + path,
+                headers=headers,
+                extensions={"trace": trace},
+                **request,
             ) as response:
                 yield response
         except (httpx.ReadTimeout, httpx.WriteTimeout, httpx.PoolTimeout) as error:
@@ -125,6 +147,7 @@ class Connection:
                 next_step="jetson-cosmos status, or allow a longer timeout",
             ) from error
         except (httpx.RequestError, httpx.InvalidURL) as error:
+            self.refuse_if_closed()
             self._endpoint = None
             never_connected = isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
             raise (ServerUnavailableError if never_connected else BrokenReplyError)(
@@ -133,6 +156,12 @@ class Connection:
                 evidence=[str(error) or type(error).__name__],
                 next_step="check the URL, or run jetson-cosmos status on that machine",
             ) from error
+        finally:
+            self._sockets.difference_update(mine)
+
+    def refuse_if_closed(self) -> None:
+        if self.closed.is_set():
+            raise UsageError("The client was closed.", next_step="make a new Client")
 
     def _find(self) -> Endpoint:
         try:
@@ -205,6 +234,12 @@ def not_the_api() -> ServerError:
         "The server's reply is not that of an OpenAI-compatible API.",
         next_step="check the URL: the API's port is 8000 unless serve was given another",
     )
+
+
+def _hang_up(connected: socket.socket) -> None:
+    """Closing would not wake a thread that reads it."""
+    with suppress(OSError):
+        socket.socket.shutdown(connected, socket.SHUT_RDWR)
 
 
 def _is_here(url: str) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from jetson_kit.client.answers import Answer
-from jetson_kit.errors import ServerError
+from jetson_kit.errors import InputError, ServerError
 
 
 class ServerUnavailableError(ServerError):
@@ -47,6 +47,10 @@ class InvalidAnswerError(ServerError):
     ) -> None:
         super().__init__(message, evidence=evidence, next_step=next_step)
         self.reply = reply
+
+
+class TooLongError(InputError):
+    """The question does not fit the context."""
 
 
 class RefusedError(ServerError):

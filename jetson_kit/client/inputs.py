@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 from PIL import Image, ImageOps
 
-from jetson_kit.errors import InputError
+from jetson_kit.errors import InputError, UsageError
 from jetson_kit.media.clip_info import ClipInfo
 from jetson_kit.media.clips import probe_clip
 from jetson_kit.media.kinds import kind_of
@@ -59,6 +59,30 @@ def clip_info(source: Input) -> ClipInfo | None:
             evidence=error.evidence,
             next_step="give a JPEG, PNG, WebP or HEIC picture, or an MP4, MOV or MKV clip",
         ) from error
+
+
+def still(media: Media, at_s: float | None) -> Input:
+    """A picture, or the frame that a clip shows at that time."""
+    source = as_input(media)
+    if isinstance(source, Image.Image) or not (info := clip_info(source)):
+        if at_s is not None:
+            raise UsageError("Only a clip has moments to choose from.", next_step="give no time")
+        return source
+    if at_s is None:
+        raise InputError(
+            "Boxes, points and trajectories are found in one frame, and this is a clip.",
+            next_step="choose its moment with --start 12.5, or in Python with at_s=12.5",
+        )
+    if not 0 <= at_s <= info.duration_s:
+        raise InputError(
+            f"{name_of(source, 'The clip')} lasts {info.duration_s:.1f} s, "
+            f"and has nothing at {at_s:g} s.",
+            next_step="choose a moment within it",
+        )
+    from jetson_kit.media.decoding import frames_at
+
+    (frame,) = frames_at(source, info, [at_s], info.size, threads=1)
+    return frame
 
 
 def load(source: Input, max_pixels: int = MAX_JPEG_PIXELS, vision: Vision | None = None) -> Picture:

@@ -23,7 +23,7 @@ _THINK_FORMAT = (
 _THINK_SAMPLING = {"temperature": 0.6, "top_p": 0.95, "top_k": 20, "presence_penalty": 0.0}
 _PLAIN_SAMPLING = {"temperature": 0.7, "top_p": 0.8, "top_k": 20, "presence_penalty": 1.5}
 _LONGEST_REPLY = 4096
-_TEMPLATE_TOKENS = 40
+_TEMPLATE_TOKENS, _TURN_TOKENS = 40, 12
 _EXTRAS = ("top_k", "chat_template_kwargs")
 
 
@@ -42,6 +42,8 @@ class Question:
     scored: bool = False
     """Whether to ask for the first token's log probabilities."""
     system: str | None = None
+    history: tuple[tuple[str, str], ...] | None = None
+    """In a conversation: the earlier questions, each with its answer."""
 
     def __post_init__(self) -> None:
         if not self.prompt.strip():
@@ -91,17 +93,23 @@ def media_tokens(question: Question, served: Served) -> int | None:
         served.context // (2 if question.think else 4),
     )
     text = _guess_tokens((question.system or "") + wording(question, served)) + _TEMPLATE_TOKENS
-    return max(served.context - text - reply, 0)
+    history = 0 if question.history is None else _history_tokens(served)
+    return max(served.context - text - history - reply, 0)
 
 
 def chat_body(question: Question, served: Served, media: list[Part]) -> dict[str, Any]:
-    user = {"role": "user", "content": [*media, text_part(wording(question, served))]}
+    turns: list[dict[str, Any]] = []
+    for asked, answered in _recent_turns(question, served):
+        turns += [_user_turn(asked), {"role": "assistant", "content": answered}]
+    turns.append(_user_turn(wording(question, served)))
+    # Old turns are dropped, and the media never. Coming first, they stay in the prefix cache.
+    turns[0]["content"][:0] = media
     system_prompt = question.system or (_SYSTEM if served.is_cosmos else None)
     system = [{"role": "system", "content": system_prompt}] if system_prompt else []
     streams = served.streams and not question.scored
     body: dict[str, Any] = {
         "model": served.name,
-        "messages": [*system, user],
+        "messages": [*system, *turns],
         "stream": streams,
         # Cosmos 3 thinks by default, and vLLM's reasoning parser reads this too.
         "chat_template_kwargs": {"enable_thinking": question.think},
@@ -120,6 +128,30 @@ def chat_body(question: Question, served: Served, media: list[Part]) -> dict[str
         format_ = {"name": "answer", "schema": question.schema}
         body["response_format"] = {"type": "json_schema", "json_schema": format_}
     return {key: value for key, value in body.items() if served.takes_extras or key not in _EXTRAS}
+
+
+def _user_turn(text: str) -> dict[str, Any]:
+    return {"role": "user", "content": [text_part(text)]}
+
+
+def _history_tokens(served: Served) -> int:
+    return (served.context or _LONGEST_REPLY) // 4
+
+
+def _recent_turns(question: Question, served: Served) -> list[tuple[str, str]]:
+    """As many as have room. The newest is shortened if it has none."""
+    room, turns = _history_tokens(served), list[tuple[str, str]]()
+    for asked, answered in reversed(question.history or ()):
+        if (cost := _guess_tokens(asked + answered) + _TURN_TOKENS) > room:
+            shortened = (_shortened(asked, room // 4), _shortened(answered, room // 2))
+            return turns or [shortened]
+        turns.insert(0, (asked, answered))
+        room -= cost
+    return turns
+
+
+def _shortened(text: str, tokens: int) -> str:
+    return text.encode(errors="replace")[: 3 * tokens].decode(errors="ignore")
 
 
 def _shows_schema(question: Question, served: Served, schema: str) -> bool:

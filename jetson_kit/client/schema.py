@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from jsonschema import Draft202012Validator, FormatChecker, SchemaError
@@ -64,6 +64,22 @@ class Schema:
             waiting += resource.subresources()
             used.update(resource.contents if isinstance(resource.contents, dict) else ())
         return sorted(key for key in used - self.keywords if not key.startswith("x-"))
+
+    def accepts(self, data: Any) -> bool:
+        return bool(self._validator.is_valid(data))
+
+    def without(self, keys: Collection[str]) -> "Schema":
+        """The same record, less some of its own fields."""
+        document = dict(self.document)
+        if isinstance(fields := document.get("properties"), dict):
+            document["properties"] = {key: fields[key] for key in fields if key not in keys}
+        if isinstance(required := document.get("required"), list):
+            document["required"] = [key for key in required if key not in keys]
+        try:
+            return Schema(document)
+        except UsageError:
+            # A $ref leads into one of those fields.
+            return self
 
     def read(self, text: str) -> Any:
         """The JSON in `text` that follows the schema. A ValueError says why there is none."""

@@ -14,12 +14,13 @@ from jetson_kit.client.errors import (
     ServerFullError,
     ServerUnavailableError,
     SilentServerError,
+    TooLongError,
 )
 from jetson_kit.client.question import Part, Question, chat_body
 from jetson_kit.client.reply import ReplyParser
 from jetson_kit.client.scores import AnswerWithLogprobs, yes_share
 from jetson_kit.client.served import Served, choose_model
-from jetson_kit.errors import InputError, ServerError
+from jetson_kit.errors import ServerError
 from jetson_kit.events import Emit, Note
 
 MediaFitter = Callable[[RequestAttempt], list[Part]]
@@ -44,7 +45,7 @@ class ChatSession:
         self._has_scored = False
 
     def served(self) -> Served:
-        retries = _RetryWait(self._wait, self._emit)
+        retries = _RetryWait(self._wait, self._emit, self._connection)
         while True:
             try:
                 return self._find_model()
@@ -52,7 +53,10 @@ class ChatSession:
                 retries.pause_or_raise(error)
 
     def wait_until_ready(self, timeout: float) -> None:
-        retries, deadline = _RetryWait(timeout, self._emit), time.monotonic() + timeout
+        retries, deadline = (
+            _RetryWait(timeout, self._emit, self._connection),
+            time.monotonic() + timeout,
+        )
         while True:
             silence_s = min(max(deadline - time.monotonic(), 1), self._connection.timeout)
             try:
@@ -116,7 +120,7 @@ class ChatSession:
     def reply(
         self, question: Question, fitter: MediaFitter, *, live: bool, hold_answer: bool = False
     ) -> AnswerStream:
-        retries = _RetryWait(self._wait, self._emit)
+        retries = _RetryWait(self._wait, self._emit, self._connection)
         outages = 0
         while True:
             attempt, shown = RequestAttempt(question, self.served()), False
@@ -171,7 +175,7 @@ class ChatSession:
                     continue
                 adapted = adapt(attempt, refusal, media)
                 if adapted is None and is_too_long(refusal):
-                    raise InputError(
+                    raise TooLongError(
                         "The question does not fit the model's context length.",
                         evidence=[refusal.reason],
                         next_step="shorten the prompt, or serve with a larger --max-model-len",
@@ -194,6 +198,8 @@ class ChatSession:
             except (AttributeError, KeyError, TypeError) as error:
                 raise not_the_api() from error
             yield from pieces
+        if not reply.whole:
+            self._connection.refuse_if_closed()
         if not reply.began:
             raise not_the_api()
         if not reply.whole:
@@ -222,7 +228,8 @@ def final_answer(stream: AnswerStream) -> Answer:
 
 
 class _RetryWait:
-    def __init__(self, seconds: float, emit: Emit) -> None:
+    def __init__(self, seconds: float, emit: Emit, connection: Connection) -> None:
+        self._connection = connection
         self._seconds = seconds
         self._emit = emit
         self._deadline: float | None = None
@@ -237,7 +244,8 @@ class _RetryWait:
         if now >= self._next_note:
             self._next_note = now + _NOTE_EVERY_S
             self._emit(Note(" ".join([error.message, *error.evidence, "Waiting for it."])))
-        time.sleep(min(error.retry_after, _LONGEST_PAUSE_S, self._deadline - now))
+        self._connection.closed.wait(min(error.retry_after, _LONGEST_PAUSE_S, self._deadline - now))
+        self._connection.refuse_if_closed()
 
 
 def _corrected(question: Question, draft: str, problem: str) -> Question:

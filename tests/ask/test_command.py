@@ -12,7 +12,17 @@ from jetson_kit.ask import inputs
 from jetson_kit.cli.ask import app
 from jetson_kit.cli.exit_codes import exit_code
 from jetson_kit.media import cameras
-from tests.client.scripted import NANO, Refuse, Say, clip, colour, picture
+from tests.client.scripted import (
+    NANO,
+    WITH_VIDEO,
+    Refuse,
+    Say,
+    clip,
+    colour,
+    picture,
+    pictures,
+    video_frames,
+)
 from tests.media.samples import animation, dahua
 from tests.testbed import wait_until
 
@@ -31,6 +41,8 @@ def test_json_from_standard_input_under_a_schema(kit, server):
     server.script = ["Sure: [1]"]
     piped = picture(kit.folder / "a.jpg").read_bytes()
     assert kit.json("ask", "?", "-", "--schema", "s.json", "--url", server.url, input=piped) == {
+        "frames": 1,
+        "interval_s": None,
         "answer": "[1]",
         "reasoning": None,
         "finish_reason": "stop",
@@ -85,8 +97,36 @@ def test_each_window_is_a_line_of_json(run_here, server, tmp_path):
     clip(tmp_path / "a.mp4", [("red", 6)], size=(64, 64))
     server.gateway(NANO)
     server.script = ["1", "2"]
-    done = run_here("?", "a.mp4", "--schema", "s.json", "--url", server.url)
+    words = ("?", "a.mp4", "--schema", "s.json", "--url", server.url)
+    done = run_here(*words, "--per-window")
     assert done.stdout == "1\n2\n" and "[00:03.0 to 00:06.0]" in done.stderr
+    server.script = ["1", "2", "3"]
+    done = run_here(*words)
+    assert done.stdout == "3\n" and "saw 8 frames, at most 0.75 s apart" in done.stderr
+
+
+def test_a_stretch_of_a_clip_is_asked_about_under_a_system_prompt(run_here, server, tmp_path):
+    clip(tmp_path / "a.mp4", [("red", 60), ("blue", 2), ("green", 2)], size=(64, 64))
+    server.gateway(WITH_VIDEO)
+    server.script = ["It is blue at 00:01."] * 2
+    words = ("?", "a.mp4", "--start", "1m", "--end", "62", "--system", "Be brief.")
+    assert run_here(*words, "--url", server.url).stdout == "It is blue at 01:01.\n"
+    assert {name for _, name in video_frames(server.requests[0])} == {"blue"}
+    assert server.requests[0]["messages"][0]["content"] == "Be brief."
+    document = json.loads(run_here(*words, "--url", server.url, "--json").stdout)
+    assert (document["frames"], document["interval_s"]) == (8, 0.25)
+    assert [(each["start_s"], each["end_s"]) for each in document["windows"]] == [(60, 62)]
+
+
+def test_boxes_are_drawn_on_the_chosen_moment(run_here, server, tmp_path):
+    clip(tmp_path / "a.mp4", [("red", 2), ("blue", 1), ("green", 2)])
+    server.script = ['[{"bbox_2d": [0, 0, 250, 250], "label": "box"}]']
+    words = ("box", "a.mp4", "--boxes", "out.png", "--url", server.url, "--json")
+    assert "--start" in str(run_here(*words).exception)
+    (box,) = json.loads(run_here(*words, "--start", "2.5").stdout)["boxes"]
+    assert (box["x2"], box["y2"]) == (80, 48)
+    assert colour(pictures(server.requests[0])[0]) == "blue"
+    assert colour(Image.open(tmp_path / "out.png").convert("RGB")) == "blue"
 
 
 @pytest.mark.parametrize(

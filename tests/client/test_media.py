@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from jetson_kit import InputError, Piece
-from jetson_kit.client.clips import window_end
+from jetson_kit.client.clip_fitting import window_end
 from tests.client.scripted import (
     NANO,
     WITH_VIDEO,
@@ -88,11 +88,11 @@ def test_a_long_clip_goes_window_by_window(client, server, tmp_path):
     server.gateway(WITH_VIDEO)
     server.default = lambda body: "+".join(sorted({name for _, name in video_frames(body)}))
     path = clip(tmp_path / "a.mkv", [("red", 8), ("green", 8), ("blue", 8)])
-    *pieces, answer = client.stream("?", path)
+    *pieces, answer = client.stream("?", path, per_window=True)
     spans = [(w.start_s, w.end_s, w.reply.answer) for w in answer.windows]
     assert spans == [(0, 8, "red"), (8, 16, "green"), (16, 24, "blue")]
     assert pieces[2:4] == [Piece("window", "00:08.0 to 00:16.0"), Piece("answer", "green")]
-    assert "16.0 seconds" in text(server.requests[2]) and answer.usage.total_tokens == 39
+    assert answer.usage.total_tokens == 39
     assert client.ask("?", path, fps=0.25).answer == "blue+green+red"
 
 
@@ -108,7 +108,9 @@ def test_without_video_frames_carry_their_times(client, server, tmp_path):
 
 def test_a_server_of_one_picture_gets_sheets_of_frames(client, server, tmp_path):
     server.gateway(NANO)
-    client.ask("?", clip(tmp_path / "a.mp4", [("red", 4), ("green", 2), ("blue", 2)]))
+    client.ask(
+        "?", clip(tmp_path / "a.mp4", [("red", 4), ("green", 2), ("blue", 2)]), per_window=True
+    )
     _, second = server.requests
     cells = [colour(pictures(second)[0], x, y) for y in (0.3, 0.8) for x in (0.3, 0.8)]
     assert cells == ["green", "green", "blue", "blue"] and "4.0 s, 5.0 s, 6.0 s" in text(second)

@@ -42,7 +42,7 @@ def test_a_score_is_one_unconstrained_token(client, server):
 
 def test_no_score_when_the_model_means_neither(client, server):
     server.script = [first_token({"The": 0.8, "Yes": 0.1, "Not": 0.05, "Nobody": 0.05})]
-    assert client.score("Is it?", NOISE) == Score(None, True, "The")
+    assert client.score("Is it?", NOISE) == Score(None, True, "The", frames=1)
 
 
 @pytest.mark.parametrize(
@@ -57,7 +57,7 @@ def test_an_engine_without_logprobs_is_asked_only_once(client, server, script):
 
 def test_an_empty_reply_does_not_end_scoring(client, server):
     server.script = [{"choices": [{"message": {"content": ""}}]}, MOSTLY_YES]
-    assert client.score("Is it?", NOISE) == Score(None, supported=True)
+    assert client.score("Is it?", NOISE) == Score(None, supported=True, frames=1)
     assert client.score("Is it?", NOISE).value == pytest.approx(0.75)
 
 
@@ -75,11 +75,13 @@ def test_every_question_gets_the_same_bytes(client, server):
         client.ask("?", frame, NOISE)
 
 
-def test_a_long_clip_is_thinned_into_one_request(client, server, tmp_path):
+def test_a_long_clip_is_thinned_into_one_request_on_demand(client, server, tmp_path):
     server.gateway(replace(WITH_VIDEO, max_video_pixels=65_536))
     server.script = [MOSTLY_YES]
     path = clip(tmp_path / "a.mp4", [("red", 30), ("blue", 30)], size=(64, 64))
-    assert client.score("Does it turn blue?", path).value == pytest.approx(0.75)
+    assert client.score(
+        "Does it turn blue?", PreparedMedia(path, thin=True)
+    ).value == pytest.approx(0.75)
     (body,) = server.requests
     assert {name for _, name in video_frames(body)} == {"red", "blue"}
 
