@@ -48,7 +48,7 @@ def prepare(
     """One frame goes as a picture, and several as a clip. Share it between a frame's rules."""
     if len(frames) == 1:
         return PreparedMedia(_shown(frames[0], region, max_pixels))
-    return PreparedMedia(_clip(frames, region, max_pixels))
+    return PreparedMedia(_clip(frames, region, max_pixels), thin=True)
 
 
 def judge(client: Client, rule: Rule, media: PreparedMedia) -> Judgement:
