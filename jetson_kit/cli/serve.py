@@ -40,8 +40,8 @@ def serve(
 ) -> None:
     """Run the model behind an OpenAI-compatible API, and keep it running.
 
-    It downloads what is missing. The server is ready once the model passes a self-test, in which
-    it names the colours of two pictures.
+    It downloads what is missing. The server is ready once the model passes a self-test: it names
+    colours, scores a true and a false question, and tells left from right.
     """
     home = Home.current()
 

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import cycle
 
 import httpx
@@ -11,6 +12,7 @@ from jetson_kit.client import self_test
 from jetson_kit.client.garbage import garbage, mixes_scripts, reads_as_english
 from jetson_kit.client.self_test import Chat, Verdict
 from jetson_kit.errors import ServerError
+from jetson_kit.planning.limits import Vision
 
 _RETRY_S = 5
 _FIRST_COOLDOWN_S = 10
@@ -32,9 +34,11 @@ class HealthChecker:
         *,
         passed: bool = False,
         sparing: bool = False,
+        vision: Vision | None = None,
         now: Callable[[], float] = time.monotonic,
     ) -> None:
         self._every_s, self._sparing, self._now = every_s, sparing, now
+        self._vision = vision or Vision()
         self._colours = cycle(self_test.COLOURS)
         self._cooldown = Backoff(_FIRST_COOLDOWN_S, every_s)
         self.fault: str | None
@@ -77,16 +81,14 @@ class HealthChecker:
         """The self-test, now. It waits for the engine, and a request that fails is `wrong`."""
         wait_s, suspicious = self._every_s, self._suspicious
         self._suspicious = False
-        try:
-            if self.fault:
-                verdict = self_test.check(chat)
-            else:
-                verdict = self_test.recheck(chat, next(self._colours))
-        except ServerError as error:
+        if self.fault:
+            verdict = self_test.at_start(chat, self._vision)
+        else:
+            verdict = self_test.recheck(chat, next(self._colours))
+        if verdict.error:
             wait_s = min(wait_s, _RETRY_S)
-            only_busy = not self.fault and _is_busy(error)
-            outcome: self_test.Outcome = "inconclusive" if only_busy else "wrong"
-            verdict = Verdict(outcome, self_test.QUESTION, error.message, error)
+            if not self.fault and _is_busy(verdict.error):
+                verdict = replace(verdict, outcome="inconclusive")
         self.fault = _fault(verdict)
         self._tested, self._sound_replies = self._now(), 0
         self._due = self._tested + wait_s

@@ -51,7 +51,7 @@ class Probe:
         return sum(float(line.rpartition(" ")[2]) for line in samples)
 
     def check(self) -> self_test.Verdict:
-        return self_test.check(self.chat())
+        return self_test.at_start(self.chat(), self._launch.limits.vision)
 
     def chat(self) -> self_test.Chat:
         """Waits for as long as the engine takes; the caller decides when that is too long."""

@@ -1,23 +1,35 @@
-"""The self-test: naming a circle's colour. `/health` can say 200 while the model talks nonsense."""
+"""The self-test: questions about coloured circles.
+
+An engine's `/health` can say 200 while the model talks nonsense, while a score would kill it, or
+while it sees a picture in scrambled pieces.
+"""
 
 import base64
 import io
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import httpx
 
 from jetson_kit.client.garbage import reads_as_english
+from jetson_kit.client.scores import TOP_LOGPROBS, read_top_tokens, score_prompt, yes_share
 from jetson_kit.errors import ServerError
+from jetson_kit.planning.limits import Vision
 
 QUESTION = "What color is the circle? Answer with one word."
 COLOURS = {"red": (230, 20, 20), "blue": (20, 40, 230)}
 
+_POSITION = "What color is the circle on the {side}? Answer with one word."
 _ALSO_CALLED = {"red": "red|crimson|scarlet|maroon", "blue": "blue|navy|azure|cobalt|indigo"}
-_SIDE = 256
+_SIDE, _MARGIN = 256, 8
 _BRIEF_TOKENS, _PATIENT_TOKENS = 16, 128
+
+_CUT_OFF = "The model's reply to the self-test was cut off, so its answers are not verified."
+_NO_SCORES = "This engine gives no scores, so rules go by the model's yes or no, with no threshold."
+_NO_YES_OR_NO = "Asked for a yes or a no, the model began with neither, so rules may stay unknown."
+_NO_POSITIONS = "The model did not tell left from right in the self-test, so do not ask it where."
 
 Outcome = Literal["right", "wrong", "inconclusive"]
 Chat = Callable[[dict[str, Any]], dict[str, Any]]
@@ -31,6 +43,31 @@ class Verdict:
     answered: str
     error: ServerError | None = None
     """Set if the request itself failed."""
+    doubt: str = ""
+    """What the user is told of an outcome that is inconclusive."""
+
+
+def at_start(chat: Chat, vision: Vision) -> Verdict:
+    """All that an engine must pass before it serves: colours, scores and a position."""
+    # Cosmos is trained to point at things. A small model may be sound and still miss the side.
+    knows_positions = vision.family == "qwen3_vl"
+
+    def parts() -> Iterator[Verdict]:
+        yield from (_colour(chat, colour) for colour in COLOURS)
+        yield _scores(chat)
+        position = _position(chat)
+        excused = position.outcome == "wrong" and not (position.error or knows_positions)
+        yield replace(position, outcome="inconclusive") if excused else position
+
+    return _worst(parts())
+
+
+def recheck(chat: Chat, colour: str) -> Verdict:
+    """One picture as a rule. A server out of service costs more than a second try."""
+    verdict = _colour(chat, colour)
+    if verdict.outcome != "wrong":
+        return verdict
+    return _worst(_colour(chat, each) for each in COLOURS)
 
 
 def judge(colour: str, content: str, reasoning: str, cut_off: bool) -> Outcome:
@@ -41,34 +78,12 @@ def judge(colour: str, content: str, reasoning: str, cut_off: bool) -> Outcome:
     # With vLLM's reasoning parser, a finished reply without tags arrives as reasoning.
     if not answer.strip() and not cut_off:
         answer = reasoning
-    named = {name for name, words in _ALSO_CALLED.items() if re.search(rf"(?i)\b({words})", answer)}
+    named = _colours_in(answer)
     if named == {colour}:
         return "right"
     said = f"{reasoning} {thoughts} {answer}".replace("<think>", "")
     is_language = reads_as_english(said) or not said.strip()
     return "inconclusive" if cut_off and not named and is_language else "wrong"
-
-
-def check(chat: Chat, colours: tuple[str, ...] = tuple(COLOURS)) -> Verdict:
-    """Ask about each colour in turn, up to the first reply that is wrong."""
-    verdicts = []
-    for colour in colours:
-        verdict = _ask(chat, colour, _BRIEF_TOKENS)
-        if verdict.outcome == "inconclusive":
-            verdict = _ask(chat, colour, _PATIENT_TOKENS)
-        if verdict.outcome == "wrong":
-            return verdict
-        verdicts.append(verdict)
-    return next((each for each in verdicts if each.outcome != "right"), verdicts[0])
-
-
-def recheck(chat: Chat, colour: str) -> Verdict:
-    """One picture as a rule. A server out of service costs more than a second try."""
-    try:
-        verdict = check(chat, (colour,))
-    except ServerError:
-        return check(chat)
-    return check(chat) if verdict.outcome == "wrong" else verdict
 
 
 def chat_over(http: httpx.Client, model: str, timeout: httpx.Timeout) -> Chat:
@@ -86,30 +101,117 @@ def chat_over(http: httpx.Client, model: str, timeout: httpx.Timeout) -> Chat:
     return chat
 
 
-def request_for(colour: str, max_tokens: int = _BRIEF_TOKENS) -> dict[str, Any]:
-    picture = {"type": "image_url", "image_url": {"url": _picture_url(colour)}}
+def _worst(verdicts: Iterable[Verdict]) -> Verdict:
+    """The first that is wrong, after which nothing more is asked. Otherwise all the doubts."""
+    passed = []
+    for verdict in verdicts:
+        if verdict.outcome == "wrong":
+            return verdict
+        passed.append(verdict)
+    unsure = [each for each in passed if each.outcome == "inconclusive"]
+    doubts = dict.fromkeys(each.doubt for each in unsure)
+    return replace(unsure[0], doubt=" ".join(doubts)) if unsure else passed[0]
+
+
+def _colour(chat: Chat, colour: str) -> Verdict:
+    return _name_colour(chat, QUESTION, (colour,), colour)
+
+
+def _scores(chat: Chat) -> Verdict:
+    """A small model may lean to yes, so the true question only has to score above the false one."""
+    # The picture that was shown last, which the engine may still have.
+    false, true = COLOURS
+    asked = f'Scores for "Is the circle {true}?" and "Is the circle {false}?" (It was {true}.)'
+    scores = []
+    for colour in (true, false):
+        request = _request(score_prompt(f"Is the circle {colour}?"), (true,), max_tokens=1)
+        try:
+            choice = chat({**request, "logprobs": True, "top_logprobs": TOP_LOGPROBS})
+        except ServerError as error:
+            if _is_refusal(error):
+                return Verdict("inconclusive", asked, error.message, doubt=_NO_SCORES)
+            return Verdict("wrong", asked, error.message, error)
+        tokens = read_top_tokens(choice.get("logprobs"))
+        if (score := yes_share(tokens)) is None:
+            said = "".join(_text_of(choice))
+            doubt = _NO_SCORES if said and not tokens else _NO_YES_OR_NO
+            return Verdict("inconclusive", asked, said, doubt=doubt)
+        scores.append(score)
+    answered = " and ".join(f"{score:.3f}" for score in scores)
+    return Verdict("right" if scores[0] > scores[1] else "wrong", asked, answered)
+
+
+def _position(chat: Chat) -> Verdict:
+    """Bugs that scramble a picture's patches keep its colours and its rows, and lose its sides.
+
+    A picture and its mirror image leave nothing to guess. One slip in four is forgiven.
+    """
+    verdicts: list[Verdict] = []
+    for index, side in enumerate(("left", "right")):
+        for row in (("red", "blue"), ("blue", "red")):
+            verdict = _name_colour(chat, _POSITION.format(side=side), row, row[index])
+            if verdict.error:
+                return verdict
+            verdicts.append(verdict)
+        misses = [each for each in verdicts if each.outcome != "right"]
+        if len(misses) <= index:
+            return next(each for each in verdicts if each.outcome == "right")
+    # A reply that names both colours may well be right, in more words than we can judge.
+    mixed_up = [each for each in misses if len(_colours_in(each.answered)) == 1]
+    if len(mixed_up) > 1:
+        return replace(mixed_up[0], doubt=_NO_POSITIONS)
+    return replace(misses[0], outcome="inconclusive", doubt=_NO_POSITIONS)
+
+
+def _name_colour(chat: Chat, question: str, circles: tuple[str, ...], colour: str) -> Verdict:
+    asked = f"{question} (It was {colour}.)"
+    for max_tokens in (_BRIEF_TOKENS, _PATIENT_TOKENS):
+        try:
+            choice = chat(_request(question, circles, max_tokens))
+        except ServerError as error:
+            return Verdict("wrong", asked, error.message, error)
+        content, reasoning = _text_of(choice)
+        outcome = judge(colour, content, reasoning, choice.get("finish_reason") == "length")
+        if outcome != "inconclusive":
+            return Verdict(outcome, asked, content or reasoning)
+    return Verdict(outcome, asked, content or reasoning, doubt=_CUT_OFF)
+
+
+def _text_of(choice: dict[str, Any]) -> tuple[str, str]:
+    message = choice.get("message") or {}
+    reasoning = message.get("reasoning") or message.get("reasoning_content") or ""
+    return message.get("content") or "", reasoning
+
+
+def _colours_in(text: str) -> set[str]:
+    return {name for name, words in _ALSO_CALLED.items() if re.search(rf"(?i)\b({words})", text)}
+
+
+def _is_refusal(error: ServerError) -> bool:
+    cause = error.__cause__
+    return isinstance(cause, httpx.HTTPStatusError) and cause.response.status_code in (400, 422)
+
+
+def _request(question: str, circles: tuple[str, ...], max_tokens: int) -> dict[str, Any]:
+    picture = {"type": "image_url", "image_url": {"url": _picture_url(circles)}}
     return {
-        "messages": [{"role": "user", "content": [picture, {"type": "text", "text": QUESTION}]}],
+        "messages": [{"role": "user", "content": [picture, {"type": "text", "text": question}]}],
         "temperature": 0,
         "max_tokens": max_tokens,
         "chat_template_kwargs": {"enable_thinking": False},
     }
 
 
-def _ask(chat: Chat, colour: str, max_tokens: int) -> Verdict:
-    choice = chat(request_for(colour, max_tokens))
-    message = choice.get("message") or {}
-    content = message.get("content") or ""
-    reasoning = message.get("reasoning") or message.get("reasoning_content") or ""
-    outcome = judge(colour, content, reasoning, choice.get("finish_reason") == "length")
-    return Verdict(outcome, f"{QUESTION} (It was {colour}.)", content or reasoning)
-
-
-def _picture_url(colour: str) -> str:
+def _picture_url(circles: tuple[str, ...]) -> str:
+    """Circles of these colours in a row, from left to right."""
     from PIL import Image, ImageDraw
 
-    picture = Image.new("RGB", (_SIDE, _SIDE), "white")
-    ImageDraw.Draw(picture).ellipse((8, 8, _SIDE - 8, _SIDE - 8), fill=COLOURS[colour])
+    picture, width = Image.new("RGB", (_SIDE, _SIDE), "white"), _SIDE // len(circles)
+    for index, colour in enumerate(circles):
+        centre = ((index + 0.5) * width, _SIDE / 2)
+        radius = width / 2 - _MARGIN
+        corners = [each + reach for reach in (-radius, radius) for each in centre]
+        ImageDraw.Draw(picture).ellipse(corners, fill=COLOURS[colour])
     png = io.BytesIO()
     picture.save(png, "PNG")
     return "data:image/png;base64," + base64.b64encode(png.getvalue()).decode()

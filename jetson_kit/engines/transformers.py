@@ -6,7 +6,7 @@ from functools import partial
 
 from jetson_kit.engines import flags
 from jetson_kit.engines.base import Engine
-from jetson_kit.engines.launch import QUIET_ENV, Launch, Place, program_of
+from jetson_kit.engines.launch import ENTRIES, QUIET_ENV, Launch, Place, program_of
 from jetson_kit.engines.model_files import capped_processors
 from jetson_kit.planning.checkpoint import Checkpoint
 from jetson_kit.planning.plan import Choices, Estimate, Estimator, Plan
@@ -14,6 +14,7 @@ from jetson_kit.planning.sizes import Sizes, image_tokens
 from jetson_kit.planning.target import Target
 from jetson_kit.units import GIB, KIB
 
+_WITH_SCORES = ("python", str(ENTRIES / "transformers_serve.py"))
 _RUNTIME_BYTES = GIB // 4
 _PROCESS_BYTES = GIB
 _VISION_BYTES_PER_TOKEN = 178 * KIB
@@ -48,8 +49,10 @@ class Transformers(Engine):
             if job.checkpoint.shape.kind == "cosmos3-edge"
             else None,
         }
+        # Our script knows the releases that the kit installs, and an image may hold any.
+        program = program_of(plan, "transformers") if job.image else _WITH_SCORES
         return Launch(
-            program=(*program_of(plan, "transformers"), "serve", place.model_path),
+            program=(*program, "serve", place.model_path),
             flags=flags.merged(planned, job.choices.engine_flags),
             place=place,
             model_name=place.model_path,

@@ -104,7 +104,10 @@ class _SelfTests:
         if self._every_s is None:
             return None
         if self._checker is None:
-            self._checker = HealthChecker(self._every_s, sparing=upstream.limits.max_num_seqs == 1)
+            limits = upstream.limits
+            self._checker = HealthChecker(
+                self._every_s, sparing=limits.max_num_seqs == 1, vision=limits.vision
+            )
             self._gateway.on_reply = self._checker.observe
         if self._checker.is_due():
             verdict = self._checker.run(chat_over(client, upstream.model, _SELF_TEST_TIMEOUT))

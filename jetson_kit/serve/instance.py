@@ -67,6 +67,11 @@ class Instance:
         # The `diagnose` command does not know which engine wrote the log.
         return self.record(found) if rules else found
 
+    def explain_from_log(self) -> Diagnosis | None:
+        """A failure that the engine logged and outlived, if it is one that a switch can mend."""
+        found = conclusion.diagnose(self.log.lines(), extra_rules=engine_of(self.plan.job).rules())
+        return self.record(found) if found.switches and found.kind != "unknown" else None
+
     def explain_failed_self_test(self, asked: str, answered: str) -> Diagnosis:
         job = self.plan.job
         found = self.task.explain_failure(job, asked, answered, list(self.log.lines()))

@@ -153,12 +153,15 @@ class Starter:
         try:
             verdict = self_test.result()
         except ServerError as error:
-            # An engine that dies on its first picture fails the request a moment before it exits.
+            verdict = Verdict("wrong", self._task.self_test_request, error.message, error)
+        if verdict.error:
+            # An engine that dies on a request fails it a moment before it exits.
             self._clock.wait(instance.log.ended, _DYING_S)
             self._clock.sleep(_POLL_S * 5)
             if ended := instance.running.exit():
                 return instance.explain_exit(ended, was_ready=False)
-            return instance.explain_failed_self_test(self._task.self_test_request, error.message)
+            if logged := instance.explain_from_log():
+                return logged
         if verdict.outcome == "wrong":
             return instance.explain_failed_self_test(verdict.asked, verdict.answered)
         if verdict.outcome == "inconclusive":

@@ -26,7 +26,7 @@ class StartedEngine(Protocol):
 class Task:
     """The defaults are those of reasoning: chat about pictures and clips."""
 
-    self_test_phase = "running the self-test with two pictures"
+    self_test_phase = "running the self-test: colours, scores and a position"
     self_test_request = QUESTION
     """What a report says was asked, when no reply came."""
     repeats_self_test = True
@@ -49,7 +49,7 @@ class Task:
         return engine.probe.check()
 
     def explain_inconclusive(self, verdict: Verdict) -> str:
-        return "The model's reply to the self-test was cut off, so its answers are not verified."
+        return verdict.doubt
 
     def explain_failure(self, job: Job, asked: str, answered: str, log: Sequence[str]) -> Diagnosis:
         """Why the self-test failed."""

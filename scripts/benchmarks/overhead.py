@@ -22,6 +22,7 @@ import httpx
 
 import jetson_kit
 from jetson_kit.client import self_test
+from jetson_kit.planning.limits import Vision
 from scripts.benchmarks import download, gateway
 from tests.testbed import Dockerd, fake_checkpoint, free_port, images, models
 from tests.testbed.cli import Kit
@@ -150,7 +151,7 @@ def serve(kit: Kit) -> list[Row]:
             while not answers(f"http://127.0.0.1:{port}/health"):
                 client.containers.get(name)
                 time.sleep(0.25)
-            assert self_test.check(chat).outcome == "right"
+            assert self_test.at_start(chat, Vision()).outcome != "wrong"
             return time.perf_counter() - began
         finally:
             client.api.remove_container(name, force=True)

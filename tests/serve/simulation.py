@@ -1,11 +1,7 @@
 """The real supervisor, with a launcher, a gateway and a clock that stand in. No test here waits."""
 
-import base64
-import io
 from concurrent.futures import Future
 from dataclasses import asdict, dataclass, replace
-
-from PIL import Image
 
 from jetson_kit.client import self_test
 from jetson_kit.errors import DownloadError, ServerError
@@ -21,6 +17,7 @@ from jetson_kit.serve.reporting import ServerState
 from jetson_kit.serve.supervisor import Supervisor
 from jetson_kit.serve.task import Task
 from jetson_kit.serve.watchdog import WatchdogConfig
+from tests.serve import circles
 
 GARBAGE = "!!!! ombo ombo ###ing ombo !!!! ingle ombo"
 LOADING = "INFO Starting to load model /models/m..."
@@ -33,6 +30,14 @@ class Crash:
     log: str = LOADING
     code: int = 1
     oom_killed: bool = False
+
+
+@dataclass(frozen=True)
+class FailsOnScore:
+    """A start that answers until it is asked for a score. Then it logs this, and fails that."""
+
+    log: str
+    dies: bool = True
 
 
 class TimeIsUpError(BaseException):
@@ -76,7 +81,8 @@ class FakeClock(Clock):
 class FakeEngine:
     """Both the running engine and its probe.
 
-    `behaviour` is normal, garbage, hang (with /health at 200), frozen, busy or never_ready.
+    `behaviour` is normal, garbage, scrambled, hang (with /health at 200), frozen, busy or
+    never_ready.
     """
 
     image_id, url = None, "http://127.0.0.1:9"
@@ -93,6 +99,13 @@ class FakeEngine:
             self.log.add(line.encode())
         self.ended = Exit(how.code, how.oom_killed)
         self.log.ended.set()
+
+    def fail_score(self, how):
+        if how.dies:
+            self.crash(Crash(how.log))
+        else:
+            self.log.add(how.log.encode())
+        raise ServerError("HTTP 500: Internal Server Error")
 
     def exit(self):
         return self.ended
@@ -119,18 +132,18 @@ class FakeEngine:
         return self.clock.now() if self.behaviour == "busy" else 0
 
     def check(self):
-        return self_test.check(self.chat())
+        return self_test.at_start(self.chat(), self.launch.limits.vision)
 
     def chat(self):
         def chat(body):
             self.self_tests.append(self.clock.now())
             if self.behaviour in ("hang", "frozen", "busy"):
                 raise NeverRepliesError
-            url = body["messages"][0]["content"][0]["image_url"]["url"]
-            picture = Image.open(io.BytesIO(base64.b64decode(url.partition(",")[2])))
-            red, _, blue = picture.getpixel((128, 128))
-            colour = "Red." if red > blue else "Blue."
-            return {"message": {"content": GARBAGE if self.behaviour == "garbage" else colour}}
+            if body.get("logprobs") and isinstance(self.behaviour, FailsOnScore):
+                self.fail_score(self.behaviour)
+            if self.behaviour == "garbage":
+                return {"message": {"content": GARBAGE}}
+            return circles.answer(body, scramble=self.behaviour == "scrambled")
 
         return chat
 

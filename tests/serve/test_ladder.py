@@ -13,7 +13,7 @@ from jetson_kit.planning.workarounds import Workaround
 from jetson_kit.prepare import jobs
 from jetson_kit.serve.ladder import Consent
 from jetson_kit.serve.launcher import Launcher
-from tests.serve.simulation import Crash, Simulation
+from tests.serve.simulation import Crash, FailsOnScore, Simulation
 
 pytestmark = pytest.mark.usefixtures("board")
 
@@ -27,6 +27,7 @@ COMPILER_KILLED = Crash(
     "FAILED: [code=137] gemm.cuda.o\nninja: build stopped: subcommand failed.\n"
     "RuntimeError: Ninja build failed."
 )
+NO_COMPILER = "torch._inductor.exc.InductorError: InvalidCxxCompiler: No working C++ compiler found"
 PORT_IN_USE = Crash("OSError: [Errno 98] Address already in use")
 NO_MEMORY = Crash(code=137, oom_killed=True)
 
@@ -65,6 +66,24 @@ def test_a_named_switch_comes_first_and_is_remembered(board):
     assert tried(again) == [(FIRST, "eager")]
     assert again.engines[0].plan.proven
     assert "A GPU kernel or library failed." in again.said and "--replan" in again.said
+
+
+@pytest.mark.parametrize("dies", [True, False])
+def test_an_engine_that_cannot_compile_its_first_score_is_never_ready_and_is_mended(board, dies):
+    board("agx-orin-64-r36")
+    run = Simulation()
+    no_compiler = FailsOnScore(NO_COMPILER, dies)
+    run.launcher.behaviour_of = lambda _, launch: (
+        "normal" if launch.env.get("TORCHDYNAMO_DISABLE") == "1" else no_compiler
+    )
+    assert tried(run.run(30)) == [(FIRST,), (FIRST, "eager")]
+    assert (run.record.state, run.record.restarts, run.gateway.closed_at) == ("ready", 0, [])
+    assert tried(Simulation().run()) == [(FIRST, "eager")]
+
+
+def test_an_image_that_scrambles_pictures_gives_way_to_the_next():
+    run = failing_on(FIRST, how="scrambled").run()
+    assert (tried(run)[-1], run.record.state) == ((SECOND,), "ready")
 
 
 def test_a_compiler_that_was_killed_gets_fewer_jobs_and_the_plan_stays():

@@ -16,6 +16,7 @@ import httpx
 import psutil
 import pytest
 
+from tests.serve.circles import AT_START
 from tests.testbed import require, wait_until
 
 pytestmark = pytest.mark.stack
@@ -27,7 +28,8 @@ def test_from_start_to_stop(nano, kit, standin, docker_client):
     started = nano.start()
     assert "loading" in started.stderr
     assert (kit.sysroot / "proc/sys/vm/drop_caches").read_text().strip() == "3"
-    assert len(standin.requests) == 2
+    assert len(standin.requests) == AT_START
+    assert "no scores" not in started.stderr and "left from right" not in started.stderr
     assert nano.names("green")
     listed = nano.http.get("/v1/models").json()["data"][0]
     assert (listed["id"], listed["max_model_len"]) == ("/models/cosmos-reason2-2b", 2048)

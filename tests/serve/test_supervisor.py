@@ -6,6 +6,7 @@ import pytest
 
 from jetson_kit.errors import EngineError
 from jetson_kit.planning.plan import Choices
+from tests.serve.circles import AT_START
 from tests.serve.simulation import GARBAGE, Crash, Simulation
 
 pytestmark = pytest.mark.usefixtures("board")
@@ -170,7 +171,7 @@ def test_a_client_that_asks_for_nonsense_causes_few_self_tests_and_no_restart():
     for second in range(1, 300):
         run.at(second, lambda: run.gateway.reply("a" * 50))
     (engine,) = run.run(300).engines
-    assert [round(at) for at in engine.self_tests[2:]] == [1, 11, 31, 71, 131, 191, 251]
+    assert [round(at) for at in engine.self_tests[AT_START:]] == [1, 11, 31, 71, 131, 191, 251]
 
 
 @pytest.mark.parametrize(
@@ -186,7 +187,7 @@ def test_sound_replies_spare_a_one_sequence_board_most_self_tests(board, name, r
     run = Simulation()
     for second in range(1, 610, 5):
         run.at(second, lambda: run.gateway.reply(reply))
-    assert len(run.run(610).engines[0].self_tests) - 2 == self_tests
+    assert len(run.run(610).engines[0].self_tests) - AT_START == self_tests
 
 
 def test_a_new_model_takes_over_and_is_no_restart(board):

@@ -1,4 +1,4 @@
-"""Names the colour in the middle of a request's picture: all that a stand-in model does."""
+"""Names the colour in a picture's middle, or on one side: all that a stand-in model does."""
 
 import base64
 import io
@@ -13,5 +13,7 @@ def answer_to(messages):
         return "Hello."
     data = base64.b64decode(parts[0]["image_url"]["url"].partition(",")[2])
     picture = Image.open(io.BytesIO(data)).convert("RGB")
-    middle = picture.getpixel((picture.width // 2, picture.height // 2))
-    return ("Red.", "Green.", "Blue.")[middle.index(max(middle))]
+    text = " ".join(part.get("text", "") for part in content)
+    quarters = 1 if "on the left" in text else 3 if "on the right" in text else 2
+    pixel = picture.getpixel((picture.width * quarters // 4, picture.height // 2))
+    return ("Red.", "Green.", "Blue.")[pixel.index(max(pixel))]

@@ -87,15 +87,32 @@ class Prompt:
         return wanted or context - self.tokens
 
     def answer(self, body):
-        colours = [name for picture in self.pictures for name in main_colours(picture)]
+        pictures = self.pictures
+        if side := re.search(r"circle on the (left|right)\?", self.text):
+            pictures = [_half(picture, side[1]) for picture in pictures]
+        colours = [name for picture in pictures for name in main_colours(picture)]
         seen = " and ".join(colours) or "no picture"
         schema = (body.get("response_format") or {}).get("json_schema", {}).get("schema")
         if schema:
             return json.dumps(_instance(schema, seen))
-        if asked := re.search(r"Is the visitor (\w+)\?", self.text):
+        if asked := re.search(r"Is the (?:visitor|circle) (\w+)\?", self.text):
             return f"{'Yes' if asked[1] in colours else 'No'}. I see {seen}."
         thought = "<think>I look at the colours.</think>" if "<think>" in self.text else ""
         return f"{thought}I see {seen}."
+
+    def logprobs(self, body, first_token):
+        """Only for the self-test's circle. Other questions get none, as from some engines."""
+        if not (body.get("logprobs") and "Is the circle" in self.text):
+            return None
+        word = first_token.strip(".")
+        other = "No" if word == "Yes" else "Yes"
+        top = [{"token": word, "logprob": -0.1}, {"token": other, "logprob": -2.5}]
+        return {"content": [top[0] | {"top_logprobs": top}]}
+
+
+def _half(picture, side):
+    left = 0 if side == "left" else picture.width // 2
+    return picture.crop((left, 0, left + picture.width // 2, picture.height))
 
 
 def _decode(url):

@@ -111,6 +111,7 @@ class Handler(BaseHTTPRequestHandler):
             for field in ("content", "reasoning")
         }
         choices = [{"index": 0, "message": message, "finish_reason": finish}]
+        choices[0]["logprobs"] = prompt.logprobs(body, whole[0])
         return self.reply(head | {"object": "chat.completion", "choices": choices, "usage": usage})
 
     def stream(self, head, pieces, finish, usage):
