@@ -83,11 +83,15 @@ class CameraClock(_Clock):
         self._behind_s, self.arrived_at = min(max(behind_s, 0), SILENCE_S) * 0.99, now
         return self.offset_s
 
+    @property
+    def interval_s(self) -> float:
+        """The usual time between two arrivals, or 0 until that is known."""
+        gaps = list(self._gaps)
+        return statistics.median_low(gaps) if len(gaps) > 1 else 0
+
     def is_silent(self, now: float, least_s: float = SILENCE_S) -> bool:
         """A slow camera gets three of its own intervals."""
-        gaps = list(self._gaps)
-        interval_s = statistics.median_low(gaps) if len(gaps) > 1 else 0
-        return now - self.arrived_at > max(least_s, 3 * interval_s)
+        return now - self.arrived_at > max(least_s, 3 * self.interval_s)
 
 
 class RecordingClock(_Clock):
