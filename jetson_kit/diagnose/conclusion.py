@@ -37,7 +37,7 @@ def diagnose(
     if failure and failure.rule.step:
         return _found(start, failure, ready)
     # An engine that logged a fatal error, hung and was then killed did not die of memory.
-    explained = failure is not None and failure.weight is Weight.CAUSE
+    explained = failure is not None and failure.weight >= Weight.CAUSE
     if oom_killed or (killed and not ready and not explained):
         return _killed_for_memory(start, ready, oom_killed)
     if failure:
@@ -133,7 +133,7 @@ def _unexplained(start: Start, exit_code: int | None, ready: bool) -> Diagnosis:
         return _found(start, refusal, ready)
     if start.exception:
         return _report(endings.UNKNOWN, start, start.exception, death)
-    if start.outlived and failed and not ready and start.outlived.weight is Weight.CAUSE:
+    if start.outlived and failed and not ready and start.outlived.weight >= Weight.CAUSE:
         return _found(start, start.outlived, ready)
     if death:
         return _report(endings.ENGINE_DIED, start, start.progress, start.complaint, death)

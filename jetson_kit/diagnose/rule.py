@@ -19,6 +19,7 @@ class Weight(IntEnum):
     WRAPPER = 3  # an error that carries another inside it
     SYMPTOM = 4  # true, but another line may say why
     CAUSE = 5
+    CORRECTION = 6  # shows that an earlier line, such as "out of memory", misleads
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,11 @@ from jetson_kit.diagnose.signs import LASTING, SHELL_KILL, SIGNS, Sign
 
 _EXCEPTION = re.compile(r"[\s|]*[\w.]{0,120}(?:Error|Exception)(?::|$)|\s+Value error, ")
 _COMPLAINT = re.compile(r"(?i)error\b|fatal|failed|panic")
+# A server that is ready says such things of single requests, so they count only before that.
+_MILD_COMPLAINT = re.compile(
+    r"\b(?:err|ERR|Err)\b|(?i:denied|\b(?:cannot|can't|unable to|could ?n[o']t|abort|segfault))"
+)
+_MILD_STEMS = ("err", "denied", "cannot", "n't", "unable", "could not", "abort", "segfault")
 _AFTERMATH = re.compile(r"CancelledError|EngineGenerateError|Failed with result")
 
 
@@ -89,7 +94,9 @@ def last_start(lines: Iterable[str], rules: Iterable[FailureRule]) -> Start:
     for line in unwrapped(lines):
         if line == previous:
             continue
-        found, troubled = book.find(line), _may_complain(line)
+        found = book.find(line)
+        starting = scan.start.stage is not Stage.READY
+        troubled = _may_complain(line) or (starting and _may_complain_mildly(line))
         if found or troubled:
             scan.read(line, previous, found, troubled)
         previous = line
@@ -102,6 +109,11 @@ def _may_complain(line: str) -> bool:
     if "rror" in line or "ailed" in line or "xception" in line or "atal" in line:
         return True
     return "ERROR" in line or "FAILED" in line or "FATAL" in line or "anic" in line
+
+
+def _may_complain_mildly(line: str) -> bool:
+    lowered = line.lower()
+    return any(word in lowered for word in _MILD_STEMS)
 
 
 class _Scan:
@@ -206,10 +218,14 @@ class _Scan:
         if Sign.EXIT in start.signs or Sign.KILL in start.signs:
             return True
         if start.stage is Stage.READY:
-            return trigger.weight is Weight.CAUSE
+            return trigger.weight >= Weight.CAUSE
         if start.failure is None or start.failure.rule is trigger.rule:
             return False
-        return Sign.DEATH in start.signs or trigger.weight is Weight.CAUSE
+        return Sign.DEATH in start.signs or trigger.weight >= Weight.CAUSE
+
+    def _mild_complaint(self, line: str) -> re.Match[str] | None:
+        is_first = self.start.complaint is None and self.start.stage is not Stage.READY
+        return _MILD_COMPLAINT.search(line) if is_first else None
 
     def _complain(self, line: str, text: str) -> None:
         offset = len(line) - len(text)
@@ -220,7 +236,7 @@ class _Scan:
             late = Sign.DEATH in self.start.signs and self.start.exception
             if not late and not is_calm(line, offset):
                 self.start.exception = Quote(line)
-        elif complaint := _COMPLAINT.search(line):
+        elif complaint := _COMPLAINT.search(line) or self._mild_complaint(line):
             place = max(offset, complaint.end())
             if not is_calm(line, place) and not text.startswith("Traceback"):
                 self.start.complaint = Quote(line, complaint.start())

@@ -1,6 +1,7 @@
 """Every check in turn. None needs a network, and one that fails does not hide the others."""
 
 import shutil
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -11,6 +12,7 @@ from jetson_kit.engines.registry import engine_of
 from jetson_kit.errors import HostError, KitError, UnsupportedError, UsageError
 from jetson_kit.events import Emit
 from jetson_kit.host import board_state, checks, memory_users
+from jetson_kit.host.clock import clock_doubt
 from jetson_kit.host.daemon import Daemon
 from jetson_kit.host.facts import is_own_machine, read_facts, read_memory
 from jetson_kit.host.findings import Finding, Status, from_error
@@ -70,6 +72,7 @@ def examine(home: Home, choices: Choices, ports: Ports, emit: Emit) -> Examinati
     docker_disk = None
     with result.checking("board"):
         _check_board(result, home, choices)
+    result.findings.append(_clock())
     with result.checking("checkpoint"):
         try:
             job = make_job(home, choices)
@@ -106,11 +109,23 @@ def _check_board(result: Examination, home: Home, choices: Choices) -> None:
     if device.is_jetson:
         result.findings += [
             *(board.judge_cuda(device) or board.judge_release(device)),
+            *board.judge_gpu(),
             *board.judge_power(board_state.read_power(), device),
             board.judge_desktop(board_state.read_desktop(), facts.memory.total),
             *board.judge_swap(board_state.read_swap(), facts.memory.total),
             *board.judge_mig(device.soc_id == "tegra264" and board_state.mig_is_on()),
         ]
+
+
+def _clock() -> Finding:
+    if doubt := clock_doubt():
+        effect = "Until it is set, rules ignore their hours, and downloads may fail."
+        advice = (
+            "connect the board to a time server, or run: sudo timedatectl set-ntp false && sudo "
+            'timedatectl set-time "YYYY-MM-DD HH:MM" && sudo timedatectl set-ntp true'
+        )
+        return Finding("clock", "warning", doubt, (effect,), advice)
+    return Finding("clock", "ok", f"The clock says {time.strftime('%Y-%m-%d %H:%M %Z')}.")
 
 
 def _check_disks(home: Home, job: Job | None, docker_disk: checks.DiskNeed | None) -> list[Finding]:

@@ -21,14 +21,14 @@ def refuse_a_copy() -> None:
 def changes_for(findings: Iterable[Finding]) -> list[Change]:
     """Those that interrupt come last, and the desktop last of all: this terminal may be on it."""
     changes = [change for finding in findings for change in finding.changes]
-    return sorted(changes, key=lambda change: (bool(change.interrupts), change is END_DESKTOP))
+    return sorted(changes, key=lambda c: (bool(c.interrupts), c is END_DESKTOP, c.reboots))
 
 
 def make(change: Change) -> None:
     try:
         for command in change.commands:
             if change.as_root:
-                as_root(*command)
+                as_root(*command, given=b"YES\n" if change.reboots else b"")
             else:
                 subprocess.run(command, check=True)
     except (HostError, OSError, subprocess.CalledProcessError) as error:

@@ -1,15 +1,16 @@
-"""How a board is set up: power mode, swap and desktop. It is all read under the sysroot."""
+"""How a board is set up: power mode, GPU, swap and desktop. It is all read under the sysroot."""
 
 import os
 import re
 import subprocess
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from jetson_kit.host import memory_users
 from jetson_kit.host.facts import is_own_machine, read_text, sysroot
 from jetson_kit.units import KIB
 
 _MODE = re.compile(r"^\s*<\s*POWER_MODEL\s+ID=(\d+)\s+NAME=([^\s>]+)", re.MULTILINE)
+_CORE_MASK = re.compile(r"^\s*\w+_POWER_GATING\s+\w+_PG_MASK\s+(\d+)", re.MULTILINE)
 _DISPLAY_MANAGERS = ("gdm", "gdm3", "lightdm", "sddm")
 _UNITS = "etc/systemd/system"
 
@@ -18,6 +19,8 @@ _UNITS = "etc/systemd/system"
 class Power:
     modes: dict[int, str]
     current: int | None
+    gpu_cores: dict[int, str] = field(default_factory=dict)
+    """Each mode's mask of the GPU's cores. nvpmodel can change it only by a reboot."""
 
 
 @dataclass(frozen=True)
@@ -34,9 +37,29 @@ class Desktop:
 
 
 def read_power() -> Power:
-    modes = {int(number): name for number, name in _MODE.findall(read_text("etc/nvpmodel.conf"))}
+    _, *parts = _MODE.split(read_text("etc/nvpmodel.conf"))
+    modes, gpu_cores = {}, {}
+    for number, name, settings in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
+        modes[int(number)] = name
+        gpu_cores[int(number)] = " ".join(_CORE_MASK.findall(settings))
     status = re.search(r"pmode:(\d+)", read_text("var/lib/nvpmodel/status"))
-    return Power(modes, int(status[1]) if status else None)
+    return Power(modes, int(status[1]) if status else None, gpu_cores)
+
+
+def gpu_failed_to_start() -> bool:
+    """Orin's driver makes a power node at once, and the others when the GPU's firmware runs."""
+    has_driver = _exists("dev/nvhost-power-gpu") or _exists("dev/nvgpu/igpu0/power")
+    return has_driver and not (_exists("dev/nvhost-ctrl-gpu") or _exists("dev/nvgpu/igpu0/ctrl"))
+
+
+def missing_gpu_groups() -> list[str]:
+    """CUDA and the video decoder need both, outside a container."""
+    nodes = {"video": "dev/nvmap", "render": "dev/dri/renderD128"}
+    return [
+        group
+        for group, node in nodes.items()
+        if _exists(node) and not os.access(sysroot() / node, os.R_OK | os.W_OK, effective_ids=True)
+    ]
 
 
 def read_swap() -> Swap | None:

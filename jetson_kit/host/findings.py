@@ -22,6 +22,8 @@ class Change:
     """Whose work it ends. Only a person's answer allows such a change."""
     then: str | None = None
     """What is left for the user to do."""
+    reboots: bool = False
+    """The command asks whether to reboot, and changes nothing unless it is told YES."""
 
     @property
     def typed(self) -> str:

@@ -2,9 +2,11 @@
 
 import re
 
+from jetson_kit.diagnose.rules.gpu import GPU_NOT_STARTED, POWER_CYCLE
 from jetson_kit.host import board_state
 from jetson_kit.host.board_state import Desktop, Power, Swap
 from jetson_kit.host.findings import Change, Finding
+from jetson_kit.host.privileges import own_name
 from jetson_kit.planning.detect import Device, release
 from jetson_kit.planning.target import Target
 from jetson_kit.units import GIB, format_size
@@ -42,6 +44,7 @@ def setup_warnings(target: Target) -> list[str]:
         return []
     findings = [
         *judge_release(target.device),
+        *judge_gpu(),
         *judge_power(board_state.read_power(), target.device),
         judge_desktop(board_state.read_desktop(), target.memory.total),
     ]
@@ -94,13 +97,17 @@ def judge_power(power: Power, device: Device) -> list[Finding]:
         return []
     name = power.modes.get(power.current, f"number {power.current}")
     if power.current != best:
+        reboots = power.gpu_cores.get(best) != power.gpu_cores.get(power.current)
         change = Change(
             f"Select the power mode {power.modes[best]}",
             (("nvpmodel", "-m", str(best)),),
             undo=f"sudo nvpmodel -m {power.current}",
+            interrupts="It reboots the board at once." if reboots else None,
+            reboots=reboots,
         )
         summary = f"The power mode is {name}, and {power.modes[best]} is faster."
-        cost = "It draws more power and needs more cooling. Some boards ask for a reboot."
+        cost = "It draws more power and needs more cooling."
+        cost += " The change needs a reboot." if reboots else ""
         return [Finding("power", "warning", summary, (cost,), changes=(change,))]
     could_be_super = (
         device.board_id == "orin-nano-8" and release(device.l4t or "0") >= _FIRST_SUPER_RELEASE
@@ -150,6 +157,26 @@ def judge_swap(swap: Swap | None, total_memory: int) -> list[Finding]:
         else:
             zram = Finding("zram", "warning", summary, advice="sudo swapoff /dev/zram*")
     return [on_disk, zram]
+
+
+def judge_gpu() -> list[Finding]:
+    findings = []
+    if board_state.gpu_failed_to_start():
+        findings.append(Finding("gpu", "problem", GPU_NOT_STARTED.summary, advice=POWER_CYCLE))
+    if groups := board_state.missing_gpu_groups():
+        user = own_name()
+        join = Change(
+            "Let this user open the GPU",
+            (("usermod", "-aG", ",".join(groups), user),),
+            undo="; ".join(f"sudo gpasswd -d {user} {group}" for group in groups),
+            then="log out and in again",
+        )
+        summary = (
+            f"This user lacks the group {' and the group '.join(groups)}, which hardware decoding,"
+            " CSI cameras and engines outside Docker need."
+        )
+        findings.append(Finding("gpu", "warning", summary, changes=(join,)))
+    return findings
 
 
 def judge_mig(is_on: bool) -> list[Finding]:

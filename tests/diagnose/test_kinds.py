@@ -30,3 +30,11 @@ def test_every_rule_has_a_sample():
 def test_the_manual_lists_every_kind():
     page = table.PAGE.read_text("utf-8")
     assert page == table.updated(page), "run: python -m tests.diagnose.table"
+
+
+@pytest.mark.parametrize(
+    "line", ["nvgpu: [ERR] bus is busy", "open err: 7", "Unable to reach the widget", "Aborted"]
+)
+def test_an_error_in_unknown_words_is_quoted_and_never_called_no_error(line):
+    found = diagnose(["Starting.", line, "Goodbye."])
+    assert (found.summary, found.evidence) == ("This failure is not a known one.", (line,))

@@ -181,6 +181,43 @@ def test_at_a_terminal_each_answer_counts(nano, commands):
     assert commands() == ["systemctl isolate multi-user.target"]
 
 
+def test_a_power_mode_that_needs_a_reboot_is_asked_about_and_then_confirmed(
+    nano, commands, tmp_path
+):
+    mode = "< POWER_MODEL ID={} NAME={} >\nTPC_POWER_GATING TPC_PG_MASK {}\n".format
+    (nano.sysroot / "etc/nvpmodel.conf").write_text(mode(0, "30W", 240) + mode(1, "MAXN", 0))
+    script = f'read answer; [ "$answer" = YES ] && echo "nvpmodel $*" >>{tmp_path}/commands'
+    (tmp_path / "bin/nvpmodel").write_text(f"#!/bin/sh\n{script}\n")
+    assert "reboots the board" in nano.run("doctor", "--fix", "--yes", *ports()).stderr
+    assert "nvpmodel -m 1" not in commands()
+    terminal, user = pty.openpty()
+    os.write(terminal, b"n\nn\ny\nn\n")
+    nano.popen("doctor", "--fix", *ports(), stdin=user).communicate(timeout=120)
+    os.close(terminal), os.close(user)
+    assert commands()[-1] == "nvpmodel -m 1"
+
+
+def test_a_gpu_that_did_not_start_and_a_lost_clock_are_found(nano):
+    for name in ("dev/nvgpu/igpu0/power", "sys/class/rtc/rtc0/since_epoch"):
+        (nano.sysroot / name).parent.mkdir(parents=True)
+        (nano.sysroot / name).write_text("40")
+    found = by_check(nano.run("doctor", "--json", *ports()))
+    assert found["gpu"]["status"] == "problem" and "off and on" in found["gpu"]["fix"]
+    assert found["clock"]["status"] == "warning" and "timedatectl" in found["clock"]["fix"]
+    (nano.sysroot / "dev/nvgpu/igpu0/ctrl").touch()
+    assert "gpu" not in by_check(nano.run("doctor", "--json", *ports()))
+
+
+def test_a_user_outside_the_render_group_is_offered_it(nano, monkeypatch):
+    for name in ("dev/nvmap", "dev/dri/renderD128"):
+        (nano.sysroot / name).parent.mkdir(parents=True, exist_ok=True)
+        (nano.sysroot / name).touch()
+    monkeypatch.setenv("JETSON_COSMOS_SYSROOT", str(nano.sysroot))
+    assert board.judge_gpu() == []
+    monkeypatch.setattr(os, "access", lambda path, *_, **__: path.name == "nvmap")
+    assert "usermod -aG render " in board.judge_gpu()[0].fix
+
+
 def test_a_copy_of_a_board_is_never_fixed(nano, commands):
     nano.command = [sys.executable, "-m", "jetson_kit"]
     assert nano.run("doctor", "--fix", "--yes", *ports()).returncode == 2

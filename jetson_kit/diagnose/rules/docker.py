@@ -64,6 +64,20 @@ RULES = (
         early=True,
     ),
     FailureRule(
+        "nvidia_hook_crashed",
+        "A bug in NVIDIA Container Toolkit 1.19.1 crashes its CUDA compatibility hook on Orin.",
+        "Turn that hook off: put NVIDIA_CTK_CDI_GENERATE_DISABLED_HOOKS=enable-cuda-compat in"
+        " /etc/nvidia-container-toolkit/nvidia-cdi-refresh.env, then run sudo systemctl restart"
+        " nvidia-cdi-refresh and sudo nvidia-ctk config --in-place --set"
+        " nvidia-container-runtime.mode=cdi. Or upgrade the toolkit; reinstalling does not help.",
+        (
+            "hook * panic: runtime error: slice bounds out of range",
+            "cudacompat/cuda-elf-header.go",
+            "enable-cuda-compat * panic",
+        ),
+        early=True,
+    ),
+    FailureRule(
         "nvidia_mount_failed",
         "The NVIDIA runtime cannot mount the driver's files into this image.",
         "Use an image that is built for this JetPack release and holds no copy of the driver. After"

@@ -48,7 +48,7 @@ UNKNOWN = FailureRule(
 )
 NO_ERROR = replace(
     UNKNOWN,
-    summary="The log shows no error, and no server that became ready.",
+    summary="The log names no known failure, and shows no server that became ready.",
     remedy="A start can be silent for 2 minutes. If the engine has ended, diagnose again with its"
     " --exit-code, and with --oom-killed if docker inspect shows OOMKilled.",
     switches=(),

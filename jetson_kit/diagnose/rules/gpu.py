@@ -55,7 +55,68 @@ BROKEN_IMAGE = FailureRule(
     switches=("other_image",),
 )
 
+POWER_CYCLE = (
+    "Switch the board off and on again. If that happens at every boot, check that the folder which"
+    " /proc/cmdline names as firmware_class.path exists and holds the files of /lib/firmware."
+)
+GPU_NOT_STARTED = FailureRule(
+    "gpu_not_started",
+    "The GPU did not start at this boot: its firmware was not loaded.",
+    POWER_CYCLE,
+    (
+        "ACR bootstrap failed",
+        "RISCV ucode loading failed",
+        "nvgpu_finalize_poweron * Failed initialization",
+        "gpu: Direct firmware load for * acr * failed",
+        "NvRmGpuLibOpen failed, error=4",
+        *(
+            f"{node} * no such file or directory"
+            for node in ("/dev/nvgpu/igpu", "/dev/nvhost-ctrl-gpu", "/dev/nvhost-gpu")
+        ),
+        "failed to stat CDI host device * /dev/nvgpu",
+    ),
+    # CUDA and Docker complain first, and in the words of a missing runtime or a bad mount.
+    weight=Weight.CORRECTION,
+)
+
+_MISLEADING = (
+    GPU_NOT_STARTED,
+    FailureRule(
+        "gpu_permission",
+        "This user has no permission to open the GPU.",
+        "Run sudo usermod -aG video,render $USER, then log out and in again. In a container that"
+        " does not run as root, pass both groups' numbers with --group-add.",
+        (
+            "NvRmMemInitNvmap failed with Permission denied",
+            *(
+                f"{node} * Permission denied"
+                for node in ("/dev/nvmap", "/dev/nvgpu", "/dev/nvhost", "/dev/dri/render")
+            ),
+            "Failed to initialize NVML: Insufficient Permissions",
+            "NVMLError_NoPermission",
+        ),
+        weight=Weight.CORRECTION,
+    ),
+    FailureRule(
+        "address_space",
+        "The GPU refused to reserve a large range of addresses. Memory is not short.",
+        "Use a llama.cpp image that was built with GGML_CUDA_NO_VMM=ON (--image), or another"
+        " engine. Freeing memory does not help.",
+        ("cuMemAddressReserve",),
+        weight=Weight.CORRECTION,
+        switches=("other_image",),
+    ),
+    FailureRule(
+        "cuda_not_started",
+        "CUDA could not start. It calls that out of memory, although no model had been loaded.",
+        "Remove any limit on address space (ulimit -v), and reboot. A smaller model does not help.",
+        ("cudaGetDeviceCount * Error 2: out of memory", "cuInit * CUDA_ERROR_OUT_OF_MEMORY"),
+        weight=Weight.CORRECTION,
+    ),
+)
+
 RULES = (
+    *_MISLEADING,
     FailureRule(
         "driver_too_old",
         "The image's CUDA does not match this machine's driver.",
@@ -81,8 +142,8 @@ RULES = (
     FailureRule(
         "ptxas_too_old",
         "The assembler that comes with Triton (ptxas) does not know this GPU.",
-        "Set TRITON_PTXAS_PATH=/usr/local/cuda/bin/ptxas in the container, or use an image built"
-        " for this board.",
+        "In the container, set TRITON_PTXAS_PATH and TRITON_PTXAS_BLACKWELL_PATH to"
+        " /usr/local/cuda/bin/ptxas, or use an image built for this board.",
         (
             "is not defined for option 'gpu-name'",
             "ptxas * Unsupported .version",
@@ -126,9 +187,10 @@ RULES = (
     WRONG_IMAGE,
     FailureRule(
         "gpu_not_visible",
-        "The engine sees no GPU.",
+        "The engine finds no GPU that it can use.",
         "Run the container with --runtime nvidia and NVIDIA_VISIBLE_DEVICES=all. Outside Docker,"
-        " join the video group. If that is done, check the driver and reboot.",
+        " join the video and render groups. If that is done, run jetson-cosmos doctor, and switch"
+        " the board off and on again.",
         (
             "No CUDA GPUs are available",
             "Found no NVIDIA driver",
@@ -152,8 +214,10 @@ RULES = (
             "Failed to initialize NVML",
             "NVMLError_LibraryNotFound",
             "NVMLError_DriverNotLoaded",
-            "NVMLError_NoPermission",
             "NVMLError_GpuIsLost",
+            "cudaSetDevice * 801",
+            "cudaGetDeviceCount * 801",
+            "cuInit * 801",
         ),
     ),
     FailureRule(
