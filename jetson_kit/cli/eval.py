@@ -29,7 +29,7 @@ def evaluate_rules(
         Path,
         typer.Argument(
             metavar="PATH",
-            help="A folder with yes/ and no/ folders inside, or a CSV or JSON file of labels.",
+            help="A folder with yes/ and no/ inside, a CSV or JSON file of labels, or a data set.",
         ),
     ],
     alert: Annotated[
@@ -38,6 +38,10 @@ def evaluate_rules(
     ] = None,
     config: Annotated[
         Path | None, _option("--config", "FILE", "Test the alert rules of this watch file.")
+    ] = None,
+    wanted: Annotated[
+        str | None,
+        _option("--class", "NAME", "The class that means yes, in a data set with classes."),
     ] = None,
     html: Annotated[
         Path | None,
@@ -95,7 +99,7 @@ def evaluate_rules(
     It asks exactly as watch does. If it is interrupted, run it again to go on where it stopped.
     """
     from jetson_kit.client.api import Client
-    from jetson_kit.evaluation.label_files import read_labels
+    from jetson_kit.evaluation.labels.files import read_labels
     from jetson_kit.evaluation.report import html_report
     from jetson_kit.evaluation.rules import interval_of, settings_to_test
     from jetson_kit.evaluation.run import evaluate
@@ -108,7 +112,7 @@ def evaluate_rules(
     flags = {"threshold": threshold, "when": when, "for": hold, "window": window, "region": region}
     every_s = interval_of(every)
     with reporting() as emit:
-        labels = read_labels(path, emit)
+        labels = read_labels(path, emit, wanted=wanted)
         settings = settings_to_test(
             labels, alert or [], config, {**flags, "think": think or None}, camera, emit
         )

@@ -21,8 +21,8 @@ from pathlib import Path
 from jetson_kit.cli.progress import reporting
 from jetson_kit.client.api import Client
 from jetson_kit.evaluation import tables
-from jetson_kit.evaluation.label_files import read_labels
 from jetson_kit.evaluation.labels import Label, questions_in
+from jetson_kit.evaluation.labels.files import read_labels
 from jetson_kit.evaluation.report import html_report
 from jetson_kit.evaluation.run import evaluate
 from jetson_kit.evaluation.saved_answers import SavedAnswers, server_identity

@@ -6,7 +6,7 @@ from PIL import Image, ImageDraw
 
 from jetson_kit.client.api import Client
 from jetson_kit.errors import ServerError, UsageError
-from jetson_kit.evaluation.label_files import read_labels
+from jetson_kit.evaluation.labels.files import read_labels
 from jetson_kit.evaluation.run import evaluate
 from jetson_kit.watch.settings import Rule, read_settings
 from tests.client import scripted

@@ -4,8 +4,8 @@ import math
 import pytest
 
 from jetson_kit.errors import KitError, UsageError
-from jetson_kit.evaluation.label_files import read_labels
 from jetson_kit.evaluation.labels import Interval, Label, labels_for
+from jetson_kit.evaluation.labels.files import read_labels
 from jetson_kit.watch.settings import Rule
 
 PLAIN = "file,label,start,end\nin/é.jpg,yes,,\nin/b.mp4,yes,2.5,65\nin/b.mp4,unsure,65,\n"
