@@ -232,7 +232,7 @@ def _ask_one(
     if not sources and sys.stdin and _is_piped():
         emit(WarningEvent("No FILE was given. To read a picture from standard input, add a -"))
     transcript = Transcript(only_json=query.schema is not None, per_window=query.per_window)
-    with opened(sources, client) as media:
+    with opened(sources, client, emit) as media:
         try:
             answer = run_query(
                 client, replace(query, media=media), None if as_json else transcript.show

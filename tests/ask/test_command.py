@@ -1,6 +1,7 @@
 import json
 import signal
 import threading
+from types import SimpleNamespace
 
 import av
 import numpy as np
@@ -144,10 +145,17 @@ def test_mistakes_are_explained(run_here, tmp_path, words, code, said):
     assert exit_code(error) == code and said in str(error)
 
 
-def test_a_camera_gives_one_frame(client, monkeypatch):
-    monkeypatch.setattr(inputs, "grab_frame", lambda source: f"a frame of {source}")
-    with inputs.opened(["csi://0"], client) as media:
-        assert media == ("a frame of csi://0",)
+def test_a_camera_gives_one_frame_and_says_what_holds_it_up(client, monkeypatch):
+    said = []
+
+    def grab():
+        return wait_until(lambda: said, 30, "the note") and "a frame"
+
+    camera = SimpleNamespace(name="csi://0", hold_up="No key frame.", grab=grab)
+    monkeypatch.setattr(inputs, "find_camera", lambda _: camera)
+    monkeypatch.setattr(inputs, "_PATIENCE_S", 0.01)
+    with inputs.opened(["csi://0"], client, said.append) as media:
+        assert media == ("a frame",) and said[0].text == "Waiting for csi://0. No key frame."
 
 
 @pytest.mark.parametrize(

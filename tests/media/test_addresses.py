@@ -81,7 +81,7 @@ def test_any_password_survives_escaped_or_as_it_is(password, scheme):
     meant = f"{scheme}://john.doe:{quote(password, safe)}@192.0.2.1/live"
     assert find_camera(meant).address == meant
     camera = find_camera(f"{scheme}://john.doe:{password}@192.0.2.1/live")
-    assert meant in (camera.address, *camera.other_addresses)
+    assert meant in camera.readings
     assert camera.parts.host == "192.0.2.1"
 
 

@@ -133,6 +133,14 @@ def test_a_users_pipeline_keeps_its_size_and_its_secrets(monkeypatch):
         list(find_camera("gst:videotestsrc num-buffers=2").frames())
 
 
+@pytest.mark.stack
+def test_a_pipelines_flagged_pixels_are_square():
+    program("gst-launch-1.0")
+    caps = "video/x-raw,width=160,height=120,pixel-aspect-ratio=2/1"
+    width, height = find_camera(f"gst:videotestsrc ! {caps}").grab().size
+    assert width / height == pytest.approx(8 / 3, abs=0.05)
+
+
 def plug_in(root, number, name, bus, index=0):
     node = root / "sys/devices" / bus / f"video{number}"
     for folder in (node, root / "sys/class/video4linux", root / "dev/v4l/by-id"):

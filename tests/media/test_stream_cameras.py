@@ -136,11 +136,20 @@ def test_ffmpegs_own_connection_verifies_too(tcp, monkeypatch):
 def test_the_cpu_takes_over_from_a_hardware_decoder_that_fails(udp, monkeypatch):
     program("gst-launch-1.0")
     monkeypatch.setattr(nvdec, "is_installed", lambda: True)
-    spared, camera = (find_camera(f"{s}://{udp['rtsp']}") for s in ("rtsp+software", "rtsp"))
+    spared, camera = (
+        find_camera(f"{s}://{udp['rtsp']}") for s in ("rtsp+software", "rtsp+hardware")
+    )
     for each in (spared, camera, camera):
         assert_it_counts(each)
     assert not spared.hardware_faults and len(camera.hardware_faults) == 1
     assert "no element" in camera.hardware_faults[0]
+
+
+def test_a_small_board_leaves_a_small_stream_to_the_cpu(udp, monkeypatch):
+    monkeypatch.setattr(nvdec, "is_installed", lambda: True)
+    monkeypatch.setattr(nvdec, "_SMALL_BOARD_BYTES", 2**50)
+    assert_it_counts(camera := find_camera(f"rtsp://{udp['rtsp']}"))
+    assert not camera.hardware_faults
 
 
 @pytest.mark.peers
@@ -148,6 +157,6 @@ def test_the_cpu_takes_over_from_a_hardware_decoder_that_fails(udp, monkeypatch)
 def test_frames_keep_their_times_through_a_gstreamer_decoder(udp, monkeypatch, scheme):
     monkeypatch.setattr(nvdec, "is_installed", lambda: True)
     monkeypatch.setattr(nvdec, "DECODER", "openh264dec ! videoconvert")
-    camera = find_camera(f"{scheme}://{udp[scheme]}")
+    camera = find_camera(f"{scheme}+hardware://{udp[scheme]}")
     assert_it_counts(camera)
     assert not camera.hardware_faults

@@ -33,6 +33,7 @@ def md5(*parts):
 
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
+        self.server.paths.append(self.path)
         self.server.logins.append(self.headers.get("Authorization", ""))
         if not self.is_allowed():
             self.send_response(401)
@@ -68,7 +69,7 @@ def server(monkeypatch):
     monkeypatch.setattr(web, "SNAPSHOT_EVERY_S", 0.01)
     monkeypatch.setenv("HTTP_PROXY", "http://127.0.0.1:1")
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as http:
-        numbers = count()
+        numbers, http.paths = count(), []
         http.login, http.logins, http.address = "", [], f"127.0.0.1:{http.server_port}/cam"
         http.reply = lambda: ("image/jpeg", [jpeg(next(numbers))])
         threading.Thread(target=http.serve_forever, args=[0.01], daemon=True).start()

@@ -57,6 +57,19 @@ def test_grey_thermal_and_depth_keep_their_contrast(encoding, number, dark, brig
     assert pixels[4, 4].max() < 10 and pixels[4, 28].min() > 245
 
 
+@pytest.mark.parametrize(("encoding", "colour"), [("nv12", [90, 240]), ("nv21", [240, 90])])
+@pytest.mark.parametrize(("step", "stated"), [(20, 20), (32, 32), (20, 30)])
+def test_two_plane_pictures_keep_their_colours(encoding, colour, step, stated):
+    rows = [[81] * 20] * 8 + [colour * 10] * 4
+    data = b"".join(bytes(row).ljust(step, b"\xaa") for row in rows)
+    message = SimpleNamespace(encoding=encoding, data=data, width=20, height=8, step=stated)
+    pixels = np.asarray(picture_of(frame_in(message, "/image")), int)
+    assert pixels.shape == (8, 20, 3) and abs(pixels - (255, 0, 0)).max() < 6
+    message.data = data[: 8 * 20]
+    with pytest.raises(InputError, match="does not agree"):
+        frame_in(message, "/image")
+
+
 def test_compressed_depth_has_its_settings_before_its_png():
     depth = Image.fromarray(np.array([[500] * 16 + [3000] * 16] * 8, np.uint16))
     data = bytes(12) + samples.encoded(depth, "PNG")

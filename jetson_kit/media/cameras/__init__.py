@@ -4,7 +4,8 @@ import re
 from typing import TYPE_CHECKING
 
 from jetson_kit.media.addresses import expand
-from jetson_kit.media.cameras.base import SILENCE_S, Camera, Frames
+from jetson_kit.media.cameras import pasted
+from jetson_kit.media.cameras.base import LONGEST_KEY_FRAME_WAIT_S, SILENCE_S, Camera, Frames
 from jetson_kit.media.cameras.csi import CsiCamera
 from jetson_kit.media.cameras.gstreamer import PipelineCamera
 from jetson_kit.media.cameras.network import not_an_address
@@ -16,7 +17,15 @@ from jetson_kit.media.cameras.web import WebCamera
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-__all__ = ["SILENCE_S", "Camera", "Frames", "find_camera", "grab_frame", "is_camera"]
+__all__ = [
+    "LONGEST_KEY_FRAME_WAIT_S",
+    "SILENCE_S",
+    "Camera",
+    "Frames",
+    "find_camera",
+    "grab_frame",
+    "is_camera",
+]
 
 # How a source starts, and its class.
 _KINDS: dict[str, type[Camera]] = {
@@ -30,18 +39,15 @@ _KINDS: dict[str, type[Camera]] = {
 
 
 def is_camera(source: str) -> bool:
-    return _kind(source) is not None
-
-
-def parse_camera(source: str) -> Camera:
-    if not (kind := _kind(source)):
-        raise not_an_address()
-    return kind.parse(source.strip())
+    """Also true of what go2rtc calls one, for which `find_camera` says what to write."""
+    return _kind(source) is not None or bool(re.match(pasted.STARTS, source.strip()))
 
 
 def find_camera(typed: str) -> Camera:
     """With `${VARIABLES}` filled in, and their values kept out of its name."""
     typed = typed.strip()
+    if not typed.lower().startswith("gst:"):
+        pasted.refuse_pasted(expand(typed))
     if not (kind := _kind(expand(typed))):
         raise not_an_address()
     return kind.find(typed)

@@ -14,9 +14,25 @@ if TYPE_CHECKING:
     from av import VideoFrame
     from PIL.Image import Image
 
-__all__ = ["SILENCE_S", "Camera", "Frames"]
+__all__ = ["JOIN_GROUPS", "LONGEST_KEY_FRAME_WAIT_S", "SILENCE_S", "Camera", "Frames", "Reception"]
 
 Frames = Generator["VideoFrame", None, None]
+
+LONGEST_KEY_FRAME_WAIT_S = 120.0
+JOIN_GROUPS = "sudo usermod -aG video,render $USER, then log in again"
+"""A camera needs `video`, and NVIDIA's decoder and Argus need `render` too."""
+
+_KEY_FRAME_AWAITED = (
+    "Its video arrives, but no picture can be decoded before the next key frame. To get one "
+    "sooner, turn off the camera's smart codec (H.264+, H.265+), or shorten its I-frame interval."
+)
+
+
+@dataclass
+class Reception:
+    """How the current connection stands. Any thread may read it."""
+
+    awaits_key_frame: bool = False
 
 
 @dataclass(frozen=True)
@@ -27,6 +43,7 @@ class Camera(ABC):
     """Safe to show."""
     address: str = field(repr=False)
     """May hold a password, so it goes into no message."""
+    reception: Reception = field(default_factory=Reception, compare=False, repr=False, kw_only=True)
 
     warm_up_frames: ClassVar[int] = 0
     """Frames that `grab` skips while the exposure settles."""
@@ -40,6 +57,11 @@ class Camera(ABC):
     def parse(cls, typed: str) -> "Camera":
         """Raises a `UsageError` that does not repeat what was typed."""
         return cls(typed, typed)
+
+    @property
+    def hold_up(self) -> str | None:
+        """Why a camera that is well has given no picture yet. It is worth waiting for."""
+        return _KEY_FRAME_AWAITED if self.reception.awaits_key_frame else None
 
     @abstractmethod
     def frames(self) -> Frames:

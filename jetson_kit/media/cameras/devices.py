@@ -1,6 +1,8 @@
 """The cameras that are plugged into this machine, from the kernel's list. None is opened."""
 
+import grp
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -41,6 +43,16 @@ def local_cameras(root: Path = Path("/")) -> list[LocalCamera]:
                 LocalCamera(device, "usb" if is_usb else "v4l2", name, device, stable, accessible)
             )
     return cameras
+
+
+def lacks_groups() -> bool:
+    """Whether this user is outside a group that NVIDIA's camera and video devices belong to."""
+    mine = {os.getegid(), *os.getgroups()}
+    for name in ("video", "render"):
+        with suppress(KeyError):
+            if os.geteuid() and grp.getgrnam(name).gr_gid not in mine:
+                return True
+    return False
 
 
 def _text(path: Path) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Generator
 from typing import TYPE_CHECKING
 
-from jetson_kit.media.cameras.base import SILENCE_S, Frames
+from jetson_kit.media.cameras.base import SILENCE_S, Frames, Reception
 
 if TYPE_CHECKING:
     from av import VideoFrame
@@ -15,15 +15,17 @@ Connection = Generator["VideoFrame", None, str]
 QUICK_START = {"analyzeduration": "500000", "fpsprobesize": "0"}
 
 
-def software_frames(container: "InputContainer", *, copy: bool = False) -> Frames:
+def software_frames(
+    container: "InputContainer", *, copy: bool = False, reception: Reception | None = None
+) -> Frames:
     from jetson_kit.media.cameras.live import live_frames
 
-    return live_frames(container, SILENCE_S, copy=copy)
+    return live_frames(container, SILENCE_S, copy=copy, reception=reception)
 
 
 def read_connection(
     connect: Callable[[], "InputContainer"],
-    decode: Callable[["InputContainer"], Frames] = software_frames,
+    decode: Callable[["InputContainer"], Frames],
 ) -> Connection:
     import av
 

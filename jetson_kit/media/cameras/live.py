@@ -10,28 +10,30 @@ from typing import Any
 import av
 from av.container import InputContainer
 
+from jetson_kit.media.cameras.base import LONGEST_KEY_FRAME_WAIT_S, Reception
 from jetson_kit.media.frames import squared, visible
-from jetson_kit.media.video import pixel_aspect
+from jetson_kit.media.video import is_untimed, pixel_aspect
 
 BEHIND_PACKETS = 60
-# Streams that refresh gradually may never mark a key frame.
 _MOST_PACKETS = 600
+_MOST_FRUITLESS = 1800
 # Up to this size, further threads would only idle and take memory.
 _ONE_THREAD_PIXELS = 1280 * 720
 
 
 def live_frames(
-    container: InputContainer, silence_s: float, *, copy: bool
+    container: InputContainer, silence_s: float, *, copy: bool, reception: Reception | None = None
 ) -> Generator[av.VideoFrame, None, None]:
     """With `copy`, no frame points into the driver's buffers, which vanish with the camera."""
     stream = container.streams.video[0]
     codec, fruitless = stream.codec_context, 0
+    untimed = is_untimed(container, stream)
     if 0 < codec.width * codec.height <= _ONE_THREAD_PIXELS:
         codec.thread_count = 1
-    with closing(live_packets(container, silence_s, copy=copy)) as packets:
+    with closing(live_packets(container, silence_s, copy=copy, reception=reception)) as packets:
         for packet in packets:
             fruitless += 1
-            if fruitless > 2 * _MOST_PACKETS:
+            if fruitless > _MOST_FRUITLESS:
                 return
             try:
                 frames = packet.decode()
@@ -40,22 +42,31 @@ def live_frames(
             for frame in frames:
                 if not frame.is_corrupt:
                     fruitless = 0
+                    if untimed:
+                        # FFmpeg would guess 25 frames a second.
+                        frame.pts = None
                     yield squared(visible(frame), pixel_aspect(stream))
 
 
 def live_packets(
-    container: InputContainer, silence_s: float, *, copy: bool
+    container: InputContainer, silence_s: float, *, copy: bool, reception: Reception | None = None
 ) -> Generator[Any, None, None]:
     """From the first key frame. Before it, some decoders give grey pictures."""
     receiver = _Receiver(container, silence_s, copy)
     receiver.start()
+    reception, packets = reception or Reception(), iter(receiver.take, None)
     try:
-        started = False
-        for number, packet in enumerate(iter(receiver.take, None)):
-            started = started or packet.is_keyframe or number >= _MOST_PACKETS
-            if started:
+        # A stream that refreshes gradually may never mark one, so the wait has an end.
+        until = time.monotonic() + LONGEST_KEY_FRAME_WAIT_S
+        for packet in packets:
+            if packet.is_keyframe or time.monotonic() > until:
+                reception.awaits_key_frame = False
                 yield packet
+                break
+            reception.awaits_key_frame = True
+        yield from packets
     finally:
+        reception.awaits_key_frame = False
         receiver.wanted = False
         receiver.join()
 

@@ -29,6 +29,7 @@ _PACKED = {
     **dict.fromkeys(("yuv422", "uyvy"), ("uyvy422", 2)),
     **dict.fromkeys(("yuv422_yuy2", "yuyv"), ("yuyv422", 2)),
 }
+_TWO_PLANES = ("nv12", "nv21")
 _DEEP = {"mono16": "u2", "16UC1": "u2", "32FC1": "f4"}
 
 
@@ -95,37 +96,52 @@ def frame_in(message: Any, topic: str) -> av.VideoFrame:
         return _compressed(bytes(message.data), message.format)
     if deep := _DEEP.get(message.encoding):
         number = np.dtype((">" if message.is_bigendian else "<") + deep)
-        values = _rows(message, number.itemsize, topic).copy().view(number)
+        values = _rows(message, message.width * number.itemsize, topic).copy().view(number)
         picture = Image.fromarray(values.astype(number.newbyteorder("=")))
         grey, change = stretch_grey(picture)
         return frame_of(grey.convert("RGB"), [change])
+    if message.encoding.lower() in _TWO_PLANES:
+        return _two_planes(message, topic)
     if message.encoding not in _PACKED:
         raise InputError(
             f"The topic {topic} has the encoding {message.encoding[:40]}, which cannot be read.",
-            evidence=[f"These can: {', '.join([*_PACKED, *_DEEP])}."],
+            evidence=[f"These can: {', '.join([*_PACKED, *_TWO_PLANES, *_DEEP])}."],
             next_step="use the topic that image_proc makes from it, or the driver's compressed one",
         )
     layout, pixel_bytes = _PACKED[message.encoding]
-    rows = _rows(message, pixel_bytes, topic)
+    rows = _rows(message, message.width * pixel_bytes, topic)
     frame = av.VideoFrame(message.width, message.height, layout)
     plane: Any = frame.planes[0]
     np.frombuffer(plane, np.uint8).reshape(message.height, -1)[:, : rows.shape[1]] = rows
     return frame
 
 
-def _rows(message: Any, pixel_bytes: int, topic: str) -> Any:
-    """Without the padding at the end of each row."""
+def _two_planes(message: Any, topic: str) -> av.VideoFrame:
+    """Brightness, and below it half as many rows of colour."""
     width, height, step = message.width, message.height, message.step
-    if not (
-        width and height and width * pixel_bytes <= step and len(message.data) >= height * step
-    ):
+    # Some drivers give the message's length over its height as the step.
+    if len(message.data) == height * step:
+        step = 2 * step // 3
+    rows = _rows(message, width + width % 2, topic, height + (height + 1) // 2, step)
+    frame = av.VideoFrame(width, height, message.encoding.lower())
+    planes: Any = frame.planes
+    for plane, part in zip(planes, (rows[:height, :width], rows[height:]), strict=True):
+        np.frombuffer(plane, np.uint8).reshape(len(part), -1)[:, : part.shape[1]] = part
+    return frame
+
+
+def _rows(
+    message: Any, row_bytes: int, topic: str, count: int | None = None, step: int | None = None
+) -> Any:
+    """Without the padding at the end of each row."""
+    count, step = count or message.height, step or message.step
+    if not (0 < row_bytes <= step and 0 < count * step <= len(message.data)):
         raise InputError(
             f"A message on {topic} has {len(message.data)} bytes, which does not agree with its "
-            f"size, {width}x{height}, and its step, {step}.",
+            f"size, {message.width}x{message.height}, and its step, {message.step}.",
             next_step="check the camera's driver",
         )
-    whole = np.frombuffer(message.data, np.uint8, height * step).reshape(height, step)
-    return whole[:, : width * pixel_bytes]
+    return np.frombuffer(message.data, np.uint8, count * step).reshape(count, step)[:, :row_bytes]
 
 
 def _compressed(data: bytes, kind: str) -> av.VideoFrame:

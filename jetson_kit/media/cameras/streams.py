@@ -14,7 +14,7 @@ from jetson_kit.media.cameras.ffmpeg import (
     read_connection,
     software_frames,
 )
-from jetson_kit.media.cameras.network import NetworkCamera, is_refused_login, untrusted
+from jetson_kit.media.cameras.network import NetworkCamera, untrusted, with_outcome
 
 if TYPE_CHECKING:
     from av.container import InputContainer
@@ -30,11 +30,14 @@ class StreamCamera(NetworkCamera):
     hardware_faults: list[str] = field(default_factory=list, compare=False, repr=False)
     """Why NVIDIA's decoder failed on this camera. From then on the CPU decodes it."""
 
+    udp_addresses: set[str] = field(default_factory=set, compare=False, repr=False)
+    """Those that gave pictures only over UDP."""
+
     known_options: ClassVar[dict[str, tuple[str, ...]]] = {
-        "rtsp": ("udp", "software"),
-        "rtsps": ("insecure", "software"),
-        "rtmp": ("software",),
-        "rtmps": ("insecure", "software"),
+        "rtsp": ("udp", "software", "hardware"),
+        "rtsps": ("insecure", "software", "hardware"),
+        "rtmp": ("software", "hardware"),
+        "rtmps": ("insecure", "software", "hardware"),
     }
 
     def frames(self) -> Frames:
@@ -50,21 +53,36 @@ class StreamCamera(NetworkCamera):
     def _frames(self, hardware: bool) -> Frames:
         if cause := self._certificate_fault():
             raise self.failure(cause)
-        for url in (self.address, *self.other_addresses):
-            cause = yield from self._read(url, hardware)
-            if not is_refused_login(cause):
-                break
-        raise self.failure(cause)
+        yield from self.read_any(partial(self._read, hardware=hardware))
 
     def _read(self, url: str, hardware: bool) -> Connection:
+        udp = "udp" in self.options or url in self.udp_addresses
+        has_worked, cause = yield from with_outcome(self._decode(url, hardware, udp), lambda: None)
+        # Some cameras accept a request for TCP and then name UDP, which FFmpeg calls invalid.
+        if has_worked or udp or self.parts.scheme != "rtsp" or "Invalid data" not in cause:
+            return cause
+        over_udp = self._decode(url, hardware, udp=True)
+        has_worked, cause = yield from with_outcome(over_udp, lambda: self.udp_addresses.add(url))
+        is_blocked = not has_worked and ("nothing came" in cause or "ended" in cause)
+        return "it offers only UDP, and no packet of that arrives" if is_blocked else cause
+
+    def _decode(self, url: str, hardware: bool, udp: bool) -> Connection:
+        connect = partial(self._open, url, udp)
         if hardware and not self.hardware_faults:
             try:
-                return (yield from read_connection(partial(self._open, url), nvdec.decoded_frames))
+                return (yield from read_connection(connect, self._by_best_decoder))
             except nvdec.DecoderError as error:
                 self.hardware_faults.append(str(error))
-        return (yield from read_connection(partial(self._open, url), software_frames))
+        on_the_cpu = partial(software_frames, reception=self.reception)
+        return (yield from read_connection(connect, on_the_cpu))
 
-    def _open(self, url: str) -> "InputContainer":
+    def _by_best_decoder(self, container: "InputContainer") -> Frames:
+        codec = container.streams.video[0].codec_context
+        if "hardware" in self.options or nvdec.is_default(codec.width * codec.height):
+            return nvdec.decoded_frames(container, self.reception)
+        return software_frames(container, reception=self.reception)
+
+    def _open(self, url: str, udp: bool) -> "InputContainer":
         from jetson_kit.media.video import open_input
 
         options, timeout = {**QUICK_START, **self._tls_options()}, str(int(SILENCE_S * 1e6))
@@ -73,7 +91,7 @@ class StreamCamera(NetworkCamera):
             options |= {"rtmp_live": "live", "rw_timeout": timeout}
             return open_input(url, "flv", options, SILENCE_S)
         options |= {"allowed_media_types": "video", "timeout": timeout}
-        if "udp" in self.options:
+        if udp:
             options |= {"rtsp_transport": "udp", "buffer_size": str(_UDP_BUFFER_BYTES)}
         elif url.startswith("rtsps"):
             options |= {"rtsp_transport": "tcp"}

@@ -5,7 +5,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from jetson_kit.errors import InputError
-from jetson_kit.media.cameras.base import Camera, Frames
+from jetson_kit.media.cameras.base import JOIN_GROUPS, Camera, Frames
 from jetson_kit.media.cameras.devices import local_cameras
 from jetson_kit.media.cameras.ffmpeg import read_connection, software_frames
 
@@ -33,7 +33,7 @@ class UsbCamera(Camera):
 
     def _remedy(self, cause: str) -> str:
         if "denied" in cause:
-            return "sudo usermod -aG video $USER, then log in again"
+            return JOIN_GROUPS
         for camera in local_cameras():
             if camera.kind == "csi" and camera.device == os.path.realpath(self.address):
                 return f"write {camera.source}, because this device gives a CSI sensor's raw data"

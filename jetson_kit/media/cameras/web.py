@@ -1,16 +1,26 @@
 """HTTP cameras. The reply says which kind it is: MJPEG, a snapshot, or a stream such as FLV."""
 
+import os
+import re
+import string
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import chain
 from typing import TYPE_CHECKING, Any, ClassVar
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 from jetson_kit.errors import InputError
 from jetson_kit.media.aspect import flagged_aspect
-from jetson_kit.media.cameras.base import SILENCE_S, Frames
-from jetson_kit.media.cameras.ffmpeg import QUICK_START, Connection, read_connection
-from jetson_kit.media.cameras.network import NetworkCamera, is_refused_login, untrusted
+from jetson_kit.media.cameras import multipart
+from jetson_kit.media.cameras.base import SILENCE_S, Frames, Reception
+from jetson_kit.media.cameras.ffmpeg import (
+    QUICK_START,
+    Connection,
+    read_connection,
+    software_frames,
+)
+from jetson_kit.media.cameras.network import NetworkCamera, untrusted
 from jetson_kit.units import MIB
 
 if TYPE_CHECKING:
@@ -24,6 +34,8 @@ _MAX_PICTURE_BYTES = 32 * MIB
 _SNAPSHOT_PIXELS = 3840 * 2160
 _STREAM_FORMATS = "flv,live_flv,mpegts,matroska,mov,h264,hevc"
 _HEAD_BYTES = 16
+# Reolink says so with status 200.
+_REFUSAL = re.compile(rb"login failed|please login|password wrong|invalid user", re.IGNORECASE)
 _JPEG_START, _JPEG_END, _JPEG_SCAN = b"\xff\xd8\xff", b"\xff\xd9", 0xDA
 
 
@@ -31,11 +43,7 @@ class WebCamera(NetworkCamera):
     known_options: ClassVar[dict[str, tuple[str, ...]]] = {"http": (), "https": ("insecure",)}
 
     def frames(self) -> Frames:
-        for url in (self.address, *self.other_addresses):
-            cause = yield from self._connection(url)
-            if not is_refused_login(cause):
-                break
-        raise self.failure(cause)
+        return self.read_any(self._connection)
 
     def _connection(self, url: str) -> Connection:
         import ssl
@@ -44,6 +52,16 @@ class WebCamera(NetworkCamera):
 
         parts = self.parts
         login = url.partition("://")[2].partition("@")[0] if parts.login else None
+        rest = url.removeprefix(parts.origin.replace("://", f"://{login}@" if login else "://"))
+        address = parts.origin + rest.replace("#", "%23")
+
+        def send_as_typed(request: httpx.Request) -> None:
+            """httpx would escape signs that a password holds. A redirect has its own target."""
+            request.extensions = {k: v for k, v in request.extensions.items() if k != "target"}
+            if request.url == httpx.URL(address):
+                target = quote(os.fsencode(rest), safe=string.punctuation)
+                request.extensions["target"] = f"/{target.removeprefix('/')}".encode()
+
         try:
             # A camera is on the local network, so no proxy applies.
             with httpx.Client(
@@ -52,8 +70,10 @@ class WebCamera(NetworkCamera):
                 timeout=SILENCE_S,
                 follow_redirects=True,
                 headers={"Cache-Control": "no-cache"},
+                # Digest signs the target as httpx writes it.
+                event_hooks={"request": [] if login else [send_as_typed]},
             ) as web:
-                return (yield from _poll(web, parts.origin + parts.rest, login))
+                return (yield from _poll(web, address, login, self.reception))
         except httpx.TimeoutException:
             return f"nothing came for {SILENCE_S:.0f} s"
         except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
@@ -74,7 +94,7 @@ def _cause(error: BaseException) -> str:
     return f"the connection broke ({type(error).__name__})"
 
 
-def _poll(web: "httpx.Client", url: str, login: str | None) -> Connection:
+def _poll(web: "httpx.Client", url: str, login: str | None, reception: Reception) -> Connection:
     import httpx
 
     from jetson_kit.media.frames import frame_of
@@ -92,12 +112,17 @@ def _poll(web: "httpx.Client", url: str, login: str | None) -> Connection:
             if not reply.is_success:
                 status = reply.status_code
                 return f"it answered {status} {httpx.codes.get_reason_phrase(status)}"
-            body = _Body(reply.iter_bytes())
             kind = reply.headers.get("Content-Type", "").lower()
+            is_multipart = kind.startswith("multipart/")
+            body = _Body(reply.iter_bytes(), multipart.has_first_part if is_multipart else None)
+            if kind.startswith("multipart/") and (codec := multipart.codec_in(body.head)):
+                return (yield from _multipart_video(body, codec, reception))
             if kind.startswith("multipart/") or "jpeg" in kind.partition("video/")[2]:
                 return (yield from _mjpeg(body))
             if not (kind.startswith("image/") or body.head.startswith((_JPEG_START, b"\x89PNG"))):
-                return (yield from _stream(body, kind, "Content-Length" in reply.headers))
+                return (
+                    yield from _stream(body, kind, "Content-Length" in reply.headers, reception)
+                )
             data = bytearray()
             for chunk in body:
                 data += chunk
@@ -111,22 +136,36 @@ def _poll(web: "httpx.Client", url: str, login: str | None) -> Connection:
         time.sleep(max(0, asked_at + SNAPSHOT_EVERY_S - time.monotonic()))
 
 
-def _stream(body: "_Body", kind: str, has_length: bool) -> Connection:
-    from jetson_kit.media.video import MAX_FRAME_PIXELS, open_input
+def _multipart_video(body: "_Body", codec: str, reception: Reception) -> Connection:
+    if codec not in ("h264", "hevc"):
+        return f"its stream holds {codec}; set it to MJPEG or H.264, or use its RTSP address"
+    return (yield from _demuxed(_Body(multipart.video_in(body)), codec, reception))
 
+
+def _stream(body: "_Body", kind: str, has_length: bool, reception: Reception) -> Connection:
     if body.head.startswith(b"#EXTM3U"):
         return "it gives an HLS playlist, which is not read; use the camera's RTSP address"
     if "html" in kind or "json" in kind or body.head.lstrip().startswith((b"<", b"{", b"[")):
+        if _REFUSAL.search(body.head):
+            return "it refuses the login"
         return "it gives a web page or a message, not a picture or a stream"
     if has_length and body.head[4:8] == b"ftyp":
         return "it gives a video file, not a live stream; download it, and give its path"
+    return (yield from _demuxed(body, None, reception))
+
+
+def _demuxed(body: "_Body", form: str | None, reception: Reception) -> Connection:
+    from jetson_kit.media.video import MAX_FRAME_PIXELS, open_input
+
     options = {
         **QUICK_START,
         "format_whitelist": _STREAM_FORMATS,
         "protocol_whitelist": "none",
         "max_pixels": str(MAX_FRAME_PIXELS),
     }
-    cause = yield from read_connection(lambda: open_input(body, None, options))
+    cause = yield from read_connection(
+        lambda: open_input(body, form, options), partial(software_frames, reception=reception)
+    )
     if body.error:
         raise body.error
     return cause
@@ -178,9 +217,12 @@ def take_jpeg(waiting: bytearray) -> bytes | None:
 class _Body:
     """A reply's bytes, as chunks or as a file for FFmpeg."""
 
-    def __init__(self, chunks: Iterator[bytes]) -> None:
+    def __init__(
+        self, chunks: Iterator[bytes], is_enough: Callable[[bytes], bool] | None = None
+    ) -> None:
         self.head = b""
-        while len(self.head) < _HEAD_BYTES and (chunk := next(chunks, None)) is not None:
+        is_enough = is_enough or (lambda head: len(head) >= _HEAD_BYTES)
+        while not is_enough(self.head) and (chunk := next(chunks, None)) is not None:
             self.head += chunk
         self.error: Exception | None = None
         self._chunks, self._rest = chain([self.head], chunks), b""
