@@ -33,6 +33,8 @@ def sourced_ros():
         "PYTHONPATH": str(site),
         "LD_LIBRARY_PATH": ":".join(map(str, libraries)),
         "AMENT_PREFIX_PATH": str(prefix),
+        # Humble always checks the fields of a message. Later releases do so only when told.
+        "ROS_PYTHON_CHECK_FIELDS": "1",
         # Fast DDS also finds its peers through shared memory, which a namespace does not part.
         "ROS_DOMAIN_ID": str(1 + os.getpid() % 100),
     }
