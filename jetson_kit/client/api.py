@@ -69,7 +69,7 @@ class Client:
 
         That question fails, and the client takes no other.
         """
-        self._connection.hang_up()
+        self.close()
 
     @property
     def model(self) -> str:

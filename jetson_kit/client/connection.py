@@ -52,8 +52,6 @@ class Connection:
         self._api_key = checked_key(api_key or "", "api_key")
         self.timeout = timeout
         self._endpoint: Endpoint | None = None
-        self._socket: socket.socket | None = None
-        self._hung_up = False
         self.closed = threading.Event()
         self._sockets: set[socket.socket] = set()
         # Without a URL the server is on this machine, whichever address it is bound to.
@@ -77,19 +75,6 @@ class Connection:
         for each in self._sockets.copy():
             _hang_up(each)
         self._http.close()
-
-    def hang_up(self) -> None:
-        """Break the newest request and every later one. `close` would not wake a thread's read."""
-        self._hung_up = True
-        if connected := self._socket:
-            with suppress(OSError):
-                connected.shutdown(socket.SHUT_RDWR)
-
-    def _note_socket(self, step: str, details: Mapping[str, Any]) -> None:
-        if step.endswith(("connect_tcp.complete", "start_tls.complete")):
-            self._socket = details["return_value"].get_extra_info("socket")
-            if self._hung_up:
-                self.hang_up()
 
     def models(self) -> list[dict[str, Any]]:
         with self._request("GET", "/v1/models") as response:
@@ -146,7 +131,6 @@ class Connection:
                     _hang_up(mine[-1])
 
         self.refuse_if_closed()
-        request["extensions"] = {"trace": self._note_socket}
         try:
             with self._http.stream(
                 method,
@@ -177,7 +161,7 @@ class Connection:
 
     def refuse_if_closed(self) -> None:
         if self.closed.is_set():
-            raise UsageError("The client was closed.", next_step="make a new Client")
+            raise ServerUnavailableError("The client was closed.", next_step="make a new Client")
 
     def _find(self) -> Endpoint:
         try:
