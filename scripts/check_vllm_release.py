@@ -18,6 +18,8 @@ from jetson_kit.host import overlay
 from jetson_kit.host.home import Home
 from jetson_kit.planning.plan import Choices
 from jetson_kit.prepare import jobs
+from jetson_kit.prepare.launches import launch_of
+from jetson_kit.prepare.plans import plan_job
 from tests.engines import parts
 from tests.testbed import Kit, cached, free_port, wait_until
 from tests.testbed.support import program, run_checked
@@ -66,9 +68,9 @@ def serve(prefix, kit, model):
     os.environ.update(kit.on_board("thor-r38").env)
     home, own = Home.current(), ("--enforce-eager", "--dtype", "float32")
     choices = Choices(model=str(model), max_model_len=2048, engine_flags=own)
-    plan = jobs.plan_job(home, jobs.make_job(home, choices))
+    plan = plan_job(home, jobs.make_job(home, choices))
     # Without an image, the launch reads a folder of links in place of mounts.
-    launch = jobs.launch_of(home, replace(plan, job=replace(plan.job, image=None)), free_port())
+    launch = launch_of(home, replace(plan, job=replace(plan.job, image=None)), free_port())
     overlay.write_view(home, Path(launch.place.model_path), model, launch.files)
     argv = [prefix / "bin/vllm", *launch.command[1:]]
     env, probe = {**kit.env, **launch.env, **ON_THE_CPU}, Probe(launch, "none")

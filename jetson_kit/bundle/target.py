@@ -13,7 +13,8 @@ from jetson_kit.host.home import Home
 from jetson_kit.planning.detect import Device, HostFacts, Memory, release
 from jetson_kit.planning.plan import Choices, Job
 from jetson_kit.planning.target import Target, choose_target
-from jetson_kit.prepare.jobs import job_on, refuse_unless_it_reasons
+from jetson_kit.prepare.jobs import make_job
+from jetson_kit.prepare.refusals import refuse_unless_it_reasons
 from jetson_kit.units import MIB
 
 _RELEASE = re.compile(r"[rR]?(\d{1,3}(?:\.\d{1,3}){0,2})", re.ASCII)
@@ -66,7 +67,9 @@ def platform_of(target: BundleTarget) -> Platform:
 
 def job_for(target: BundleTarget, home: Home, catalog: Catalog, choices: Choices) -> Job:
     """The job on a typical, idle machine of that kind, whatever this one is."""
-    job = job_on(home, catalog, _typical(target, catalog), choices)
+    job = make_job(
+        home, choices, catalog=catalog, target=_typical(target, catalog), workaround=None
+    )
     refuse_unless_it_reasons(job, "A bundle", "jetson-cosmos setup, at a site with a network")
     if engine_of(job).fetches_model:
         raise UnsupportedError(

@@ -16,7 +16,9 @@ from jetson_kit.host.plan_summary import PlanSummary
 from jetson_kit.planning import budget
 from jetson_kit.planning.plan import Choices, Plan
 from jetson_kit.prepare import jobs
+from jetson_kit.prepare.launches import container_here, launch_of
 from jetson_kit.prepare.plan_document import plan_document, without_secrets
+from jetson_kit.prepare.plans import plan_job
 from jetson_kit.units import KIB, MIB, format_size
 
 app = command_app()
@@ -56,10 +58,10 @@ def plan(
     """Show what serve would run, and whether it fits in memory. It needs no Docker or network."""
     home = Home.current()
     with reporting() as emit:
-        chosen = jobs.plan_job(home, jobs.make_job(home, choices), emit)
-    document, launch = plan_document(home, chosen), jobs.launch_of(home, chosen)
+        chosen = plan_job(home, jobs.make_job(home, choices), emit)
+    document, launch = plan_document(home, chosen), launch_of(home, chosen)
     shown = without_secrets(launch)
-    container = jobs.container_here(home, chosen, shown)
+    container = container_here(home, chosen, shown)
     if container and chosen.job.checkpoint.present:
         # So that the printed command runs as it stands.
         with suppress(OSError):

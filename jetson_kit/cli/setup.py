@@ -14,7 +14,8 @@ from jetson_kit.events import Emit, WarningEvent
 from jetson_kit.host.home import Home
 from jetson_kit.planning.plan import Choices, Job, Plan
 from jetson_kit.prepare.board_checks import setup_warnings
-from jetson_kit.prepare.jobs import make_job, warnings_of
+from jetson_kit.prepare.jobs import make_job
+from jetson_kit.prepare.plans import warnings_of
 from jetson_kit.prepare.setup import Needs, ensure_ready, packages_download
 
 app = command_app()

@@ -19,7 +19,7 @@ from jetson_kit.host.learned import save_learned
 from jetson_kit.host.server_record import current_server
 from jetson_kit.planning import tuning
 from jetson_kit.planning.plan import Job
-from jetson_kit.prepare.jobs import refuse_unless_it_reasons
+from jetson_kit.prepare.refusals import refuse_unless_it_reasons
 from jetson_kit.units import MIB, format_size
 
 _UNITS = {"text": "REQUEST", "image": "PICTURE", "video": "CLIP"}

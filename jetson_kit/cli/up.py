@@ -26,7 +26,9 @@ from jetson_kit.host.server_record import current_server
 from jetson_kit.host.signals import uninterrupted
 from jetson_kit.planning.budget import webui_fits
 from jetson_kit.planning.plan import Choices, Job
-from jetson_kit.prepare.jobs import make_job, plan_job, refuse_unless_it_reasons
+from jetson_kit.prepare.jobs import make_job
+from jetson_kit.prepare.plans import plan_job
+from jetson_kit.prepare.refusals import refuse_unless_it_reasons
 from jetson_kit.tomlfile import read_toml
 from jetson_kit.webui import run as webui
 

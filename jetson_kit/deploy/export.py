@@ -18,9 +18,12 @@ from jetson_kit.host.network import is_loopback
 from jetson_kit.planning.budget import GATEWAY_BYTES
 from jetson_kit.planning.plan import Choices, Job, Plan
 from jetson_kit.planning.remember import starting_plan
-from jetson_kit.prepare import jobs
+from jetson_kit.prepare import jobs, plans
 from jetson_kit.prepare.image_choice import check_image_name
+from jetson_kit.prepare.launches import container_of, launch_of
 from jetson_kit.prepare.plan_document import itemised
+from jetson_kit.prepare.plans import memory_now, plan_job
+from jetson_kit.prepare.refusals import refuse_unless_it_reasons
 from jetson_kit.store.library import check_folder
 from jetson_kit.units import MIB, format_size
 
@@ -51,8 +54,8 @@ def plan_to_export(home: Home, job: Job, emit: Emit) -> Plan:
     """The plan that worked, whatever holds this machine's memory now: often an earlier export."""
     learned = load_learned(home, job, emit)
     if learned is None:
-        return jobs.plan_job(home, job, emit)
-    return starting_plan(job, replace(jobs.memory_now(job), available=learned.available), learned)
+        return plan_job(home, job, emit)
+    return starting_plan(job, replace(memory_now(job), available=learned.available), learned)
 
 
 def warnings_of(plan: Plan) -> list[str]:
@@ -60,7 +63,7 @@ def warnings_of(plan: Plan) -> list[str]:
         "This memory plan is an estimate: it has not served on this machine. "
         "To export a tested plan, run jetson-cosmos serve once on such a board, and export there."
     )
-    return [*([] if plan.proven else [unproven]), *jobs.warnings_of(plan)]
+    return [*([] if plan.proven else [unproven]), *plans.warnings_of(plan)]
 
 
 def compose(home: Home, options: FleetOptions, emit: Emit) -> Export:
@@ -109,8 +112,8 @@ def _stack(home: Home, options: FleetOptions, emit: Emit) -> tuple[Stack, Plan, 
     job = jobs.make_job(home, options.choices)
     _check_exportable(job, options)
     plan = plan_to_export(home, job, emit)
-    launch = jobs.launch_of(home, plan, engine_port(options.gateway.port))
-    container = jobs.container_of(home, plan, launch)
+    launch = launch_of(home, plan, engine_port(options.gateway.port))
+    container = container_of(home, plan, launch)
     assert container is not None
     checkpoint, target = job.checkpoint, job.target
     budget = itemised(plan)["engine"] if plan.memory.shared else 0
@@ -149,7 +152,7 @@ def _stack(home: Home, options: FleetOptions, emit: Emit) -> tuple[Stack, Plan, 
 
 def _check_exportable(job: Job, options: FleetOptions) -> None:
     checkpoint = job.checkpoint
-    jobs.refuse_unless_it_reasons(job, "This export", "jetson-cosmos export systemd")
+    refuse_unless_it_reasons(job, "This export", "jetson-cosmos export systemd")
     if job.image is None:
         on_a_pc = job.target.profile.hardware == "cpu"
         other = "name a board with --profile super-nano" if on_a_pc else "choose another --engine"

@@ -46,7 +46,7 @@ from jetson_kit.host.network import listen
 from jetson_kit.host.server_record import current_server
 from jetson_kit.host.service_model import forget_service_model
 from jetson_kit.planning.plan import Job
-from jetson_kit.prepare import jobs
+from jetson_kit.prepare import plans
 from jetson_kit.prepare.setup import ensure_ready
 from jetson_kit.webui import run as webui
 
@@ -141,7 +141,7 @@ def _check_setup(home: Home, job: Job, options: ServiceOptions, emit: Emit) -> N
     try:
         if options.webui:
             webui.prepare(home, emit, offline=True)
-        for caution in jobs.warnings_of(ensure_ready(home, job, emit, offline=True)):
+        for caution in plans.warnings_of(ensure_ready(home, job, emit, offline=True)):
             emit(WarningEvent(caution))
     except NotEnoughMemoryError:
         # What the service holds in the middle of a start will be free again.

@@ -28,6 +28,7 @@ from jetson_kit.planning.camera_memory import Command, companion_for
 from jetson_kit.planning.plan import Choices, Job
 from jetson_kit.planning.recover import MAX_STARTS
 from jetson_kit.prepare import images, jobs
+from jetson_kit.prepare.refusals import refuse_to_serve, refuse_unless_it_reasons
 from jetson_kit.watch.settings import WatchSettings, read_settings
 
 HOME_VARIABLE = "JETSON_COSMOS_HOME"
@@ -80,9 +81,9 @@ def describe_service(home: Home, job: Job, options: ServiceOptions) -> Service:
     env, folders = _home_of(home, user)
     if job.image and not job.target.assumed and os.environ.get("DOCKER_HOST"):
         env["DOCKER_HOST"] = os.environ["DOCKER_HOST"]
-    jobs.refuse_to_serve(job)
+    refuse_to_serve(job)
     if options.webui or options.watch or options.dashboard:
-        jobs.refuse_unless_it_reasons(job, "--webui, --watch or --dashboard", "leave it out")
+        refuse_unless_it_reasons(job, "--webui, --watch or --dashboard", "leave it out")
     arguments = list(options.arguments)
     if "--" in arguments:
         arguments[arguments.index("--") + 1 :] = with_variables(job.choices.engine_flags)

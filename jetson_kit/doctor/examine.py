@@ -23,7 +23,8 @@ from jetson_kit.planning.detect import detect
 from jetson_kit.planning.plan import Choices, Job, Plan
 from jetson_kit.planning.target import choose_target
 from jetson_kit.prepare import board_checks as board
-from jetson_kit.prepare.jobs import catalog_of, make_job, plan_job
+from jetson_kit.prepare.jobs import catalog_of, make_job
+from jetson_kit.prepare.plans import plan_job
 from jetson_kit.store import library
 from jetson_kit.units import GIB, format_size
 

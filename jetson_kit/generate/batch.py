@@ -22,6 +22,8 @@ from jetson_kit.planning.generators import refuse_lacking
 from jetson_kit.planning.plan import Choices, Plan
 from jetson_kit.prepare import jobs
 from jetson_kit.prepare.engine_secrets import secrets_for
+from jetson_kit.prepare.launches import container_here, launch_of, write_files
+from jetson_kit.prepare.plans import warnings_of
 from jetson_kit.prepare.setup import ensure_ready
 from jetson_kit.serve.stopping import machine_for_a_batch
 
@@ -58,11 +60,11 @@ def run_batch(
 def _run(
     home: Home, plan: Plan, mounts: tuple[Mount, ...], count: int, out: Path, emit: Emit
 ) -> None:
-    for caution in jobs.warnings_of(plan):
+    for caution in warnings_of(plan):
         emit(WarningEvent(caution))
-    launch = framework.ENGINE.batch(plan, jobs.launch_of(home, plan).place, _LISTING)
-    jobs.write_files(home, plan, launch)
-    container = jobs.container_here(home, plan, launch)
+    launch = framework.ENGINE.batch(plan, launch_of(home, plan).place, _LISTING)
+    write_files(home, plan, launch)
+    container = container_here(home, plan, launch)
     assert container is not None
     container = replace(container, mounts=container.mounts + mounts)
     secrets, saved = secrets_for(home, launch, ""), set()

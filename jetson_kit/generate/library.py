@@ -29,6 +29,8 @@ from jetson_kit.media.video import open_video
 from jetson_kit.planning.budget import first_plan
 from jetson_kit.planning.plan import Choices, Job
 from jetson_kit.prepare import jobs
+from jetson_kit.prepare.launches import launch_of
+from jetson_kit.prepare.plans import memory_now, warnings_of
 from jetson_kit.prepare.setup import ensure_ready
 
 _STEP = re.compile(r"step (\d+) of (\d+)")
@@ -44,10 +46,10 @@ def by_diffusers(
     job = ensure_ready(home, job, emit).job
     request = _completed(request, job, emit)
     # A server of ours keeps its memory meanwhile.
-    plan = first_plan(job, jobs.memory_now(job))
-    for caution in jobs.warnings_of(plan):
+    plan = first_plan(job, memory_now(job))
+    for caution in warnings_of(plan):
         emit(WarningEvent(caution))
-    launch = jobs.launch_of(home, plan)
+    launch = launch_of(home, plan)
     python = ensure_environment(home, "diffusers", emit, offline=True)
     argv = [str(python), *launch.command[1:]]
     inherited = inherited_environment(with_hub_token=True)

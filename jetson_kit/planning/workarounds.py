@@ -28,11 +28,12 @@ class Workaround:
         job = next((each for each in jobs if Workaround.of(each).image == self.image), None)
         if job is None or not catalog.switches.keys() >= set(self.switches):
             return None
+        switched = with_switches(job, catalog, self.switches)
         why = (
             f"The usual start failed on this machine, and {self} worked. The failure was: "
             f"{self.reason} To try the usual start again, run serve --replan."
         )
-        return replace(with_switches(job, catalog, self.switches), engine_reason=why)
+        return replace(switched, engine_reason=why) if self.reason else switched
 
 
 def with_switches(job: Job, catalog: Catalog, names: Sequence[str]) -> Job:

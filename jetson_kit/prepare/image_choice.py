@@ -1,4 +1,4 @@
-"""The user's --image, and the digest that an image is pinned to. No Docker, no network."""
+"""The user's --image, the other images of a job, and their digests. No Docker, no network."""
 
 import re
 
@@ -7,7 +7,8 @@ from jetson_kit.engines.registry import engine_named
 from jetson_kit.errors import UsageError
 from jetson_kit.host.digests import recorded_digest
 from jetson_kit.host.home import Home
-from jetson_kit.planning.plan import Choices
+from jetson_kit.planning.compatibility import images_for
+from jetson_kit.planning.plan import Choices, Job
 
 _IMAGE_NAME = re.compile(r"[A-Za-z0-9\[][\w.:/@\[\]-]*", re.ASCII)
 
@@ -30,6 +31,14 @@ def users_image(choices: Choices, catalog: Catalog) -> Image | None:
 def check_image_name(name: str) -> None:
     if not _IMAGE_NAME.fullmatch(name):
         raise UsageError(f"{name!r} is not an image's name.", next_step="write it as NAME:TAG")
+
+
+def other_images(job: Job) -> list[Image]:
+    """The others that suit the job, the best first. None after the user's --image."""
+    if job.image is None or job.choices.image:
+        return []
+    suitable = images_for(job.target, job.checkpoint, job.engine, job.task)
+    return list({image.tag: image for image in suitable if image.tag != job.image.tag}.values())
 
 
 def pinned(home: Home, image: Image | None) -> Image | None:

@@ -15,8 +15,9 @@ from jetson_kit.planning.detect import HostFacts
 from jetson_kit.planning.plan import Choices
 from jetson_kit.planning.target import choose_target
 from jetson_kit.prepare.checkpoints import listed_checkpoint, published_as, sources_of
-from jetson_kit.prepare.jobs import catalog_of, job_on, memory_for_a_start
+from jetson_kit.prepare.jobs import catalog_of, make_job
 from jetson_kit.prepare.plan_document import mib_over
+from jetson_kit.prepare.plans import memory_for_a_start
 from jetson_kit.store import library
 
 
@@ -48,7 +49,9 @@ def list_paths(home: Home, configured: Choices) -> list[dict[str, Any]]:
         default = None
         with suppress(KitError):
             target = choose_target(facts, catalog, usual.profile)
-            job = job_on(home, catalog, target, replace(usual, model=name))
+            job = make_job(
+                home, replace(usual, model=name), catalog=catalog, target=target, workaround=None
+            )
             default = job.engine, job.task
         for path in paths_for(catalog, listed_checkpoint(home, name, catalog.models[name])):
             choices = replace(usual, model=name, engine=path.engine, task=path.task)
@@ -83,7 +86,9 @@ def _judged(
     try:
         target = choose_target(facts, catalog, choices.profile)
         memory = memory_for_a_start(home, target, target.memory)
-        plan = first_plan(job_on(home, catalog, target, choices), memory)
+        plan = first_plan(
+            make_job(home, choices, catalog=catalog, target=target, workaround=None), memory
+        )
     except KitError as error:
         return error.message, None
     return None, mib_over(over_by(plan))

@@ -11,7 +11,8 @@ from jetson_kit.planning.camera_memory import camera_bytes
 from jetson_kit.planning.checkpoint import Checkpoint
 from jetson_kit.planning.generators import modes_on
 from jetson_kit.planning.plan import Plan
-from jetson_kit.prepare.jobs import container_here, launch_of, warnings_of
+from jetson_kit.prepare.launches import container_here, launch_of
+from jetson_kit.prepare.plans import warnings_of
 from jetson_kit.secrets import redact, redact_flags
 from jetson_kit.units import MIB
 

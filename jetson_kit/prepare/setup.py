@@ -22,9 +22,11 @@ from jetson_kit.events import Emit, Note, WarningEvent
 from jetson_kit.host import checks
 from jetson_kit.host.home import Home
 from jetson_kit.planning.plan import Job, Plan
+from jetson_kit.planning.workarounds import Workaround
 from jetson_kit.prepare.access import AskForKey, open_remote
 from jetson_kit.prepare.checkpoints import sized_from
-from jetson_kit.prepare.jobs import catalog_of, job_on, plan_job, with_downloaded_model
+from jetson_kit.prepare.jobs import make_job
+from jetson_kit.prepare.plans import plan_job
 from jetson_kit.units import GIB, MIB, format_size
 
 if TYPE_CHECKING:
@@ -98,7 +100,10 @@ def ensure_ready(
     extra = extra or Needs()
     _announce([*needs.downloads, *extra.downloads], emit)
     run_together(needs.steps | extra.steps, emit)
-    return plan_job(home, job if checkpoint.present else with_downloaded_model(home, job))
+    if not checkpoint.present:
+        # As the model's real files describe it, with the same image and switches.
+        job = make_job(home, job.choices, target=job.target, workaround=Workaround.of(job))
+    return plan_job(home, job)
 
 
 def packages_download(what: str, extra: str) -> Download:
@@ -190,7 +195,7 @@ def need_model(
     needs.disks.append(checks.model_need(home.models, remote.remaining_bytes))
     if not job.checkpoint.sized:
         sized = sized_from(remote, job.checkpoint)
-        job = job_on(home, catalog_of(home), job.target, job.choices, sized)
+        job = make_job(home, job.choices, target=job.target, checkpoint=sized, workaround=None)
         plan_job(home, job)
     needs.downloads.append(Download(f"The model {job.checkpoint.name}", remote.remaining_bytes))
     needs.steps["the model"] = lambda cancel: fetch(home, source, emit, cancel, remote)

@@ -4,7 +4,7 @@ from jetson_kit.backoff import Backoff
 from jetson_kit.gateway.settings import Activity
 from jetson_kit.planning.failures import MEMORY_NOISE
 from jetson_kit.planning.plan import Plan
-from jetson_kit.prepare.jobs import memory_now
+from jetson_kit.prepare.plans import memory_now
 from jetson_kit.serve.clock import Clock
 
 _FIRST_WAIT_S = 15 * 60

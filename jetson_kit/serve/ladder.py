@@ -16,9 +16,11 @@ from jetson_kit.events import Emit, Note, WarningEvent
 from jetson_kit.host.home import Home
 from jetson_kit.host.learned import forget_workaround, save_workaround
 from jetson_kit.planning.failures import Failure
-from jetson_kit.planning.plan import Job, Plan, Switches
+from jetson_kit.planning.plan import Job, Plan
 from jetson_kit.planning.workarounds import Workaround, with_switches
 from jetson_kit.prepare import jobs
+from jetson_kit.prepare.image_choice import other_images
+from jetson_kit.prepare.launches import launch_of
 from jetson_kit.serve.launcher import Launcher
 
 _CAUSED_BY_FLAGS = ("bad_flag", "bad_setting", "llama_bad_flag", "trtllm_bad_flag")
@@ -104,13 +106,22 @@ class Ladder:
 
     def _effect_of(self, plan: Plan) -> object:
         """A switch changes nothing if it is on already, or if the user's own flag wins over it."""
-        launch = jobs.launch_of(self._home, plan)
+        launch = launch_of(self._home, plan)
         return flags.given(launch.flags), launch.env, launch.files
 
     def _on_other_image(self, plan: Plan, diagnosis: Diagnosis) -> Plan | None:
         if self._other_images >= self._catalog.recovery.max_other_images:
             return None
-        others = jobs.with_other_images(self._home, replace(plan.job, switches=Switches()))
+        failed = plan.job
+        others = [
+            jobs.make_job(
+                self._home,
+                failed.choices,
+                target=failed.target,
+                workaround=Workaround(failed.engine, image.tag, ()),
+            )
+            for image in other_images(failed)
+        ]
         # Those on this machine come first.
         for job in self._new(sorted(others, key=lambda job: self._image_gb_missing(job) > 0)):
             tag = Workaround.of(job).image
@@ -147,7 +158,7 @@ class Ladder:
         # A model with no conversion, or a machine with no image for it.
         with suppress(KitError):
             changed = replace(choices, engine=engine)
-            job = jobs.job_on(self._home, self._catalog, usual.target, changed)
+            job = jobs.make_job(self._home, changed, target=usual.target, workaround=None)
             return [job] if job.task == usual.task else []
         return []
 

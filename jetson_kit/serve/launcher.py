@@ -17,7 +17,7 @@ from jetson_kit.host.running import EngineLog, Running
 from jetson_kit.planning.plan import Job, Plan
 from jetson_kit.prepare.access import AskForKey
 from jetson_kit.prepare.engine_secrets import secrets_for
-from jetson_kit.prepare.jobs import container_here, launch_of, write_files
+from jetson_kit.prepare.launches import container_here, launch_of, write_files
 from jetson_kit.prepare.setup import ensure_ready
 from jetson_kit.secrets import flag_secrets
 from jetson_kit.serve.instance import Instance

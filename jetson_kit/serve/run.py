@@ -19,6 +19,7 @@ from jetson_kit.host.systemd_notify import in_a_unit
 from jetson_kit.planning.plan import Choices, Job
 from jetson_kit.prepare import jobs
 from jetson_kit.prepare.access import AskForKey
+from jetson_kit.prepare.refusals import refuse_to_serve
 from jetson_kit.serve.instance import remove_leftovers
 from jetson_kit.serve.ladder import Consent
 from jetson_kit.serve.launcher import Launcher
@@ -106,10 +107,10 @@ def _usual_job(home: Home, options: ServeOptions, emit: Emit) -> Job:
     choices = service_choices(home, options.choices) if in_a_unit() else options.choices
     if choices != options.choices:
         emit(Note(f"jetson-cosmos switch has changed this service's model to {choices.model}."))
-    job = jobs.usual_job(home, choices)
-    jobs.refuse_to_serve(job)
+    job = jobs.make_job(home, choices, workaround=None)
+    refuse_to_serve(job)
     if options.replan:
-        forget_learned(home, jobs.with_workaround(home, job))
+        forget_learned(home, jobs.make_job(home, choices))
         forget_learned(home, job)
         forget_workaround(home, job)
     return job

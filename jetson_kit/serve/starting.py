@@ -18,7 +18,7 @@ from jetson_kit.planning.detect import Memory
 from jetson_kit.planning.failures import MEMORY_NOISE, Failure, is_stopgap
 from jetson_kit.planning.plan import Job, Plan
 from jetson_kit.planning.recover import MAX_STARTS, GiveUp, changes, recover
-from jetson_kit.prepare.jobs import memory_now, with_advice
+from jetson_kit.prepare.plans import memory_now, with_advice
 from jetson_kit.serve.clock import Clock
 from jetson_kit.serve.instance import Instance
 from jetson_kit.serve.ladder import Ladder

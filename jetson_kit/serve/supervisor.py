@@ -20,6 +20,7 @@ from jetson_kit.planning.remember import learn
 from jetson_kit.planning.workarounds import Workaround
 from jetson_kit.prepare import jobs
 from jetson_kit.prepare.plan_document import plan_document
+from jetson_kit.prepare.plans import plan_job, warnings_of
 from jetson_kit.serve.better_plan import BetterPlan
 from jetson_kit.serve.clock import Clock
 from jetson_kit.serve.instance import Instance, remove_leftovers
@@ -81,7 +82,7 @@ class Supervisor:
             self.emit(Note("Ready again."))
 
     def _first_start(self, usual: Job, consent: Consent) -> Instance:
-        job = jobs.with_workaround(self.home, usual)
+        job = jobs.make_job(self.home, usual.choices, target=usual.target)
         # Before planning too: Thor's driver keeps freed pages until caches are dropped.
         self._starter.drop_caches(job)
         plan = self.launcher.prepare(job, self.emit, offline=consent.offline)
@@ -93,7 +94,7 @@ class Supervisor:
             self.emit(Note(job.engine_reason))
         model, profile = plan.job.checkpoint.name, job.target.profile_name
         self.emit(Note(f"Serving {model} with the {profile} profile: {self.task.describe(plan)}."))
-        for caution in jobs.warnings_of(plan):
+        for caution in warnings_of(plan):
             self.emit(WarningEvent(caution))
         ladder = Ladder(self.home, usual, consent, self.launcher, self.emit)
         instance = self._starter.start(plan, ladder)
@@ -155,7 +156,8 @@ class Supervisor:
         self._starter.reclaim_memory(old)
         try:
             # `switch` has downloaded the model, and nobody may be at this process's terminal.
-            instance = self._first_start(jobs.usual_job(self.home, choices), Consent(offline=True))
+            usual = jobs.make_job(self.home, choices, workaround=None)
+            instance = self._first_start(usual, Consent(offline=True))
         except (KitError, OSError) as error:
             failure = error if isinstance(error, KitError) else HostError(str(error))
             self.emit(WarningEvent(f"{failure.message} Going back to {old.job.checkpoint.name}."))
@@ -177,7 +179,7 @@ class Supervisor:
         self._starter.reclaim_memory(plan)
         self._better = BetterPlan(self.clock)
         try:
-            return jobs.plan_job(self.home, plan.job)
+            return plan_job(self.home, plan.job)
         except KitError:
             return plan
 

@@ -20,6 +20,7 @@ from jetson_kit.host.home import Home
 from jetson_kit.host.server_record import ServerRecord, current_server
 from jetson_kit.planning.plan import Choices, Job
 from jetson_kit.prepare import jobs
+from jetson_kit.prepare.refusals import refuse_to_serve
 from jetson_kit.serve.launcher import Launcher
 from jetson_kit.serve.reporting import choices_from
 
@@ -38,7 +39,7 @@ def switch_model(
         choices = replace(choices, image=None, engine_flags=())
     choices = replace(choices, image=typed.image or choices.image)
     job = jobs.make_job(home, choices)
-    jobs.refuse_to_serve(job)
+    refuse_to_serve(job)
     _refuse_another_task(job, server)
     if job.checkpoint.source is None:
         # The server has another working folder.
@@ -63,7 +64,10 @@ def _changes_engine(home: Home, served: Choices, typed: Choices, server: ServerR
     # A model can bring its own engine, as a GGUF one does.
     bare = replace(served, image=None, engine_flags=())
     try:
-        old, new = (jobs.usual_job(home, replace(bare, model=m)) for m in (bare.model, typed.model))
+        old, new = (
+            jobs.make_job(home, replace(bare, model=model), workaround=None)
+            for model in (bare.model, typed.model)
+        )
     except KitError:
         return False
     return old.engine != new.engine

@@ -45,7 +45,7 @@ for name, (count, gib) in {
 
 def planned(machine, model=None, **choices):
     home, target = Home.current(), choose_target(MACHINES[machine], CATALOG, None)
-    job = jobs.job_on(home, CATALOG, target, Choices(model=model, **choices))
+    job = jobs.make_job(home, Choices(model=model, **choices), catalog=CATALOG, target=target)
     return asdict(plan_document(home, first_plan(job, target.memory)))
 
 

@@ -13,7 +13,8 @@ from jetson_kit.planning.budget import first_plan
 from jetson_kit.planning.detect import HostFacts
 from jetson_kit.planning.plan import Choices, Switches
 from jetson_kit.planning.target import choose_target
-from jetson_kit.prepare import jobs
+from jetson_kit.prepare import jobs, launches
+from jetson_kit.prepare.image_choice import other_images
 from tests.engines.test_choosing import MACHINES, ORIN_6, ORIN_7, THOR
 from tests.planning.jobs import CATALOG, NANO, facts_of
 from tests.testbed import fake_checkpoint
@@ -29,12 +30,12 @@ CONTAINERD = {
 def job_on(machine, **choices):
     facts = machine if isinstance(machine, HostFacts) else MACHINES[machine]
     target = choose_target(facts, CATALOG, None)
-    return jobs.job_on(Home.current(), CATALOG, target, Choices(**choices))
+    return jobs.make_job(Home.current(), Choices(**choices), catalog=CATALOG, target=target)
 
 
 def launch_of(job, **switches):
     job = replace(job, switches=Switches(**switches))
-    return jobs.launch_of(Home.current(), first_plan(job, job.target.memory))
+    return launches.launch_of(Home.current(), first_plan(job, job.target.memory))
 
 
 def value(launch, flag):
@@ -92,10 +93,8 @@ def test_switches_reach_the_launch_and_the_users_flags_win():
 
 
 def test_other_images_are_offered_unless_the_user_chose_one():
-    home = Home.current()
-    (other,) = jobs.with_other_images(home, job_on(THOR))
-    assert other.image == CATALOG.images["thor-r38-lab"]
-    assert jobs.with_other_images(home, job_on(THOR, image="own:1")) == []
+    assert other_images(job_on(THOR)) == [CATALOG.images["thor-r38-lab"]]
+    assert other_images(job_on(THOR, image="own:1")) == []
 
 
 def test_a_number_format_that_orin_lacks_is_refused_before_a_download():

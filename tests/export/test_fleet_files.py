@@ -20,6 +20,8 @@ from jetson_kit.events import ignore
 from jetson_kit.host.home import Home
 from jetson_kit.planning.plan import Choices
 from jetson_kit.prepare import jobs
+from jetson_kit.prepare.launches import launch_of
+from jetson_kit.prepare.plans import plan_job
 from tests.testbed import fake_checkpoint, require, write_board
 
 NANO = export.FleetOptions(Choices(profile="super-nano"), GatewayOptions("127.0.0.1", 8000))
@@ -67,7 +69,7 @@ def test_a_board_gets_the_files_that_serve_would_mount(tmp_path, downloaded):
     (view / "left-over").symlink_to("gone")
     prepare(home, weights, view, changes, tmp_path / "key")
 
-    wanted = jobs.launch_of(home, jobs.plan_job(home, jobs.make_job(home, local.choices))).files
+    wanted = launch_of(home, plan_job(home, jobs.make_job(home, local.choices))).files
     assert len(wanted) == 3
     assert {name: json.loads((view / name).read_text()) for name in wanted} == wanted
     assert json.loads(changes.read_text())["files"] == (wanted if downloaded else {})

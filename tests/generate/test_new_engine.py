@@ -22,7 +22,9 @@ from jetson_kit.generate.session import generate
 from jetson_kit.host.home import Home
 from jetson_kit.planning.plan import Choices
 from jetson_kit.prepare import jobs
+from jetson_kit.prepare.launches import launch_of
 from jetson_kit.prepare.plan_document import plan_document
+from jetson_kit.prepare.plans import plan_job
 from tests.generate.parts import fake_generator
 
 MODULE = """
@@ -96,7 +98,7 @@ def test_it_is_planned_served_and_asked(home, choices, tmp_path, monkeypatch, re
     monkeypatch.setattr(generators, "__path__", [*generators.__path__, str(tmp_path)])
     request.addfinalizer(lambda: sys.modules.pop(f"{generators.__name__}.easel"))
 
-    plan = jobs.plan_job(home, jobs.make_job(home, choices))
+    plan = plan_job(home, jobs.make_job(home, choices))
     document = asdict(plan_document(home, plan))
     assert (document["task"], document["image"]) == ("generate", "example/easel:1")
     assert document["command"][0] == "easel-serve" and document["guardrails"]
@@ -108,7 +110,7 @@ def test_it_is_planned_served_and_asked(home, choices, tmp_path, monkeypatch, re
     ):
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         probe = SimpleNamespace(url=f"http://127.0.0.1:{server.server_port}")
-        launch = jobs.launch_of(home, plan)
+        launch = launch_of(home, plan)
         gateway.open(
             task.upstream(
                 SimpleNamespace(home=home, plan=plan, launch=launch, probe=probe, key="k")

@@ -28,6 +28,7 @@ from jetson_kit.planning.budget import first_plan
 from jetson_kit.planning.plan import Choices
 from jetson_kit.planning.target import choose_target
 from jetson_kit.prepare import jobs
+from jetson_kit.prepare.launches import container_here, launch_of, write_files
 from jetson_kit.serve.task import Task
 from tests.engines.test_choosing import MACHINES
 from tests.planning.jobs import CATALOG, facts_of
@@ -68,9 +69,9 @@ def model(tiny_qwen_dir, tmp_path_factory):
 @contextmanager
 def serving(home, plan, image):
     """The kit's container and gateway. Only the image differs: it takes vLLM from a mount."""
-    release, launch = f"{plan.job.image.engine_version}.0", jobs.launch_of(home, plan, free_port())
-    jobs.write_files(home, plan, launch)
-    planned = jobs.container_here(home, plan, launch)
+    release, launch = f"{plan.job.image.engine_version}.0", launch_of(home, plan, free_port())
+    write_files(home, plan, launch)
+    planned = container_here(home, plan, launch)
     mounts = (*planned.mounts, Mount(vllm_release_prefix(release), "/opt/vllm"))
     env = {launch.key_variable: KEY, "PYTHONPYCACHEPREFIX": f"/root/.cache/python-{release}"}
     env |= {} if plan.sizes.eager else NEVER_COMPILE
@@ -138,7 +139,10 @@ def test_a_picture_is_capped_and_every_frame_of_a_clip_arrives(
     monkeypatch.setenv("DOCKER_HOST", docker_host)
     home = Home.under(tmp_path)
     target = choose_target(facts_of(board, l4t=l4t) if l4t else MACHINES[board], CATALOG, None)
-    plan = first_plan(jobs.job_on(home, CATALOG, target, Choices(model=str(model))), target.memory)
+    plan = first_plan(
+        jobs.make_job(home, Choices(model=str(model)), catalog=CATALOG, target=target),
+        target.memory,
+    )
     assert plan.job.image.engine_version == release
     config, name = json.loads((model / "config.json").read_text()), "/models/tiny-qwen"
 

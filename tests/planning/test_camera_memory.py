@@ -15,6 +15,7 @@ from jetson_kit.planning.detect import DECODER_PLUGIN
 from jetson_kit.planning.plan import Choices
 from jetson_kit.prepare import camera_room, jobs
 from jetson_kit.prepare.plan_document import plan_document
+from jetson_kit.prepare.plans import plan_job
 from jetson_kit.units import MIB
 from tests.planning.jobs import NANO
 from tests.testbed import write_board
@@ -41,7 +42,7 @@ def install(root, command, cameras):
 
 def planned(**choices):
     home = Home.current()
-    return asdict(plan_document(home, jobs.plan_job(home, jobs.make_job(home, Choices(**choices)))))
+    return asdict(plan_document(home, plan_job(home, jobs.make_job(home, Choices(**choices)))))
 
 
 def test_with_no_service_the_dashboard_has_a_row_that_is_not_counted(root):

@@ -10,6 +10,7 @@ from jetson_kit.host.home import Home
 from jetson_kit.host.running import Exit
 from jetson_kit.planning.plan import Choices
 from jetson_kit.prepare import jobs
+from jetson_kit.prepare.plans import plan_job
 from jetson_kit.serve.clock import Clock
 from jetson_kit.serve.ladder import Consent
 from jetson_kit.serve.launcher import Launcher
@@ -165,7 +166,7 @@ class FakeLauncher(Launcher):
                 raise DownloadError(f"Pulling {job.image.tag} failed.")
             self.missing_images.remove(job.image.tag)
             self.downloads.append(job.image.tag)
-        return jobs.plan_job(self.home, job)
+        return plan_job(self.home, job)
 
     def run(self, plan, launch, variables, log):
         assert all(engine.removed for engine in self.engines), "two engines at once"
@@ -249,6 +250,8 @@ class Simulation:
     def run(self, seconds=2):
         self.clock.until = seconds
         try:
-            self.supervisor.run(jobs.usual_job(self.home, self.choices), lambda record: None)
+            self.supervisor.run(
+                jobs.make_job(self.home, self.choices, workaround=None), lambda record: None
+            )
         except TimeIsUpError:
             return self

@@ -20,7 +20,7 @@ from jetson_kit.host.network import free_port
 from jetson_kit.host.running import EngineLog
 from jetson_kit.host.signals import uninterrupted
 from jetson_kit.planning.plan import Plan
-from jetson_kit.prepare import jobs
+from jetson_kit.prepare.launches import container_here, launch_of
 
 _GRACE_S = 120
 _POLL_S = 0.2
@@ -49,9 +49,9 @@ def running(
 def _service(
     home: Home, plan: Plan, replica: int, env: dict[str, str], emit: Emit
 ) -> Iterator[Endpoint]:
-    launch, key = jobs.launch_of(home, plan, free_port()), secrets.token_urlsafe(32)
+    launch, key = launch_of(home, plan, free_port()), secrets.token_urlsafe(32)
     launch = replace(launch, env={**launch.env, **env})
-    container = jobs.container_here(home, plan, launch)
+    container = container_here(home, plan, launch)
     assert container is not None and launch.key_variable is not None
     # `logs` shows the first service's.
     file = last_start.engine_log(home)

@@ -14,6 +14,7 @@ from jetson_kit.planning.compatibility import paths_for
 from jetson_kit.planning.plan import Job
 from jetson_kit.prepare import images, jobs
 from jetson_kit.prepare.checkpoints import find_checkpoint
+from jetson_kit.prepare.plans import plan_job
 from jetson_kit.units import GIB, format_size
 
 _ENVIRONMENT_BYTES = 8 * GIB
@@ -45,7 +46,7 @@ def find_candidates(
     found, planned = [], dict[str, int]()
     for job in distinct.values():
         try:
-            jobs.plan_job(home, job)
+            plan_job(home, job)
             new = {name: size for name, size in _missing(home, job).items() if name not in planned}
         except KitError as error:
             found.append(Candidate(job, skipped=error.message))

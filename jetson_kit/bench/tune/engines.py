@@ -18,7 +18,7 @@ from jetson_kit.host.home import Home
 from jetson_kit.planning import tuning
 from jetson_kit.planning.plan import Job, Plan
 from jetson_kit.planning.remember import Learned, learn
-from jetson_kit.prepare import jobs
+from jetson_kit.prepare.plans import memory_now, plan_job
 from jetson_kit.prepare.setup import ensure_ready
 from jetson_kit.serve.instance import Instance
 from jetson_kit.serve.starting import Starter
@@ -113,15 +113,15 @@ def _download(home: Home, candidate: Candidate, deadline: float, emit: Emit) -> 
 
 
 def _measure(starter: Starter, job: Job, options: TuneOptions, concurrency: int) -> EngineFigures:
-    before = jobs.memory_now(job).available
-    instance = starter.start(jobs.plan_job(starter.home, job))
+    before = memory_now(job).available
+    instance = starter.start(plan_job(starter.home, job))
     try:
         rounds = session.measure_rounds(instance, options, concurrency, starter.emit)
         return EngineFigures(
             instance.plan,
             learn(instance.plan, instance.figures()),
             tuple(session.seconds_per_request(each, options) for each in rounds),
-            _resident_bytes(instance) or max(0, before - jobs.memory_now(job).available),
+            _resident_bytes(instance) or max(0, before - memory_now(job).available),
             rounds[0].prompt_tokens,
         )
     finally:

@@ -16,7 +16,8 @@ from jetson_kit.planning import tuning
 from jetson_kit.planning.plan import Job, Plan
 from jetson_kit.planning.recover import changes
 from jetson_kit.planning.remember import Learned, learn
-from jetson_kit.prepare import jobs
+from jetson_kit.prepare.launches import launch_of
+from jetson_kit.prepare.plans import memory_now
 from jetson_kit.prepare.setup import ensure_ready
 from jetson_kit.serve.instance import Instance
 from jetson_kit.serve.starting import Starter
@@ -101,7 +102,7 @@ class _Tuner:
         plan = tuning.changed(replace(best.plan, correction=best.learned.correction), change)
         if plan is None:
             return "dropped: it would leave too little memory"
-        if jobs.launch_of(self._home, plan).flags == jobs.launch_of(self._home, best.plan).flags:
+        if launch_of(self._home, plan).flags == launch_of(self._home, best.plan).flags:
             return "skipped: your own engine flags set this"
         time_left_s = self._deadline - time.monotonic()
         if time_left_s < trial_s:
@@ -125,7 +126,7 @@ class _Tuner:
         try:
             rounds = session.measure_rounds(instance, options, self._concurrency, self._emit)
             rounds_s = tuple(session.seconds_per_request(each, options) for each in rounds)
-            available = jobs.memory_now(plan.job).available
+            available = memory_now(plan.job).available
             return _Run(plan, rounds_s, available, learn(plan, instance.figures()))
         finally:
             instance.remove()
