@@ -16,7 +16,7 @@ from jetson_kit.media.kinds import kind_of
 from jetson_kit.media.picture_files import reading
 from jetson_kit.media.pictures import open_picture
 from jetson_kit.units import MIB
-from jetson_kit.watch.monitor.coordinator import utc_now
+from jetson_kit.watch.clock import utc_now
 from jetson_kit.watch.sampling.frames import Frame
 
 Mode = Literal["answer", "think", "locate", "caption"]

@@ -1,11 +1,11 @@
 """What the rule engine tells its listeners."""
 
 import uuid
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import Any, Literal
 
 from jetson_kit.watch.checking.verdicts import Verdict
 from jetson_kit.watch.sampling.frames import Frame
@@ -46,10 +46,14 @@ class CheckResult:
     """Whether the model was asked for this line. Count these as checks."""
     check_s: float = 0.0
     """How long the model took, if it was asked."""
+    unchanged_s: float | None = None
+    """Until this offset, the scene was as in the frame that the rule selected before."""
     is_file: bool = False
     """Then `time` is the recording's start plus `offset_s`."""
     close_up: Corners | None = None
     """The part of the picture whose close-up gave this answer."""
+    decided_by: str | None = None
+    """For a rule with `clues`: the question that pushed hardest towards this answer."""
 
     def document(self) -> dict[str, Any]:
         """The same for standard output, MQTT and the webhook."""
@@ -63,6 +67,7 @@ class CheckResult:
             "event": self.event,
             "question": self.rule.question if self.event else None,
             "close_up": self.close_up and [round(each, 4) for each in self.close_up],
+            "decided_by": self.decided_by,
             "id": self.id,
             "alert_id": self.alert_id,
             "evidence": self.evidence and str(self.evidence),
@@ -197,7 +202,7 @@ WatchEvent = (
     | ClockStepped
 )
 Listener = Callable[[WatchEvent], None]
-"""Called from the engine's threads, one event at a time and in order. It must not block."""
+"""Gets one event at a time, in order, and passes over the kinds that it does not know."""
 FrameListener = Callable[[str, Frame], None]
 """Gets a camera's name and up to five frames a second, one if it is still, from its thread."""
 
@@ -214,13 +219,3 @@ class OpenAlert:
     def belongs_to(self, rule: Rule) -> bool:
         """With another question or `when`, a rule of the same name means something else."""
         return (rule.alert, rule.when) == (self.question, self.when)
-
-
-class AlertStore(Protocol):
-    """What the engine needs from the history."""
-
-    def open_alerts(self) -> Sequence[OpenAlert]:
-        """Those that a watch of this name raised and did not clear. Read once, at the start."""
-
-    def save_evidence(self, check: CheckResult, frame: Frame) -> Path | None:
-        """Save the frame of an alert that is about to be raised, with nothing drawn on it."""

@@ -20,8 +20,8 @@ from jetson_kit.media.cameras import SILENCE_S
 from jetson_kit.media.drawing import label_picture
 from jetson_kit.media.frames import picture_of
 from jetson_kit.media.recordings import recorded_frames
+from jetson_kit.watch.clock import utc_now
 from jetson_kit.watch.history.folders import watcher_folder
-from jetson_kit.watch.monitor.coordinator import utc_now
 from jetson_kit.watch.names import slug
 from jetson_kit.watch.outputs import probe_outputs
 from jetson_kit.watch.run import watcher_name

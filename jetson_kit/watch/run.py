@@ -4,6 +4,7 @@ import socket
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,15 @@ from jetson_kit.host.home import Home
 from jetson_kit.planning.camera_memory import Command
 from jetson_kit.prepare.camera_room import warning_about_cameras
 from jetson_kit.watch.engine import RuleEngine
-from jetson_kit.watch.events import CheckResult, Listener, OpenAlert, RulesApplied, WatchEvent
-from jetson_kit.watch.history.folders import watcher_folder
+from jetson_kit.watch.events import (
+    AlertCleared,
+    AlertRaised,
+    CheckResult,
+    Listener,
+    OpenAlert,
+    RulesApplied,
+    WatchEvent,
+)
 from jetson_kit.watch.memory import limit_heap_growth
 from jetson_kit.watch.outputs import Outputs, open_outputs
 from jetson_kit.watch.sampling.frames import Frame
@@ -23,6 +31,7 @@ from jetson_kit.watch.settings.reload import SettingsFile
 from jetson_kit.watch.sinks.discovery import Overview
 from jetson_kit.watch.sinks.registry import sinks_for
 from jetson_kit.watch.state import WatchSnapshot
+from jetson_kit.watch.threads import start_thread
 
 _POLL_S = 0.5
 _RELEASE_CAMERAS_S = 3.0
@@ -41,7 +50,7 @@ def watch(
 
     def show_checks(event: WatchEvent) -> None:
         if isinstance(event, CheckResult):
-            show(event.document())
+            show({"watcher": watcher_name(settings), **event.document()})
 
     with watching(settings, [show_checks, *listeners], emit, file=file) as engine:
         emit(Note(f"Watching {', '.join(camera.name for camera in engine.snapshot().cameras)}."))
@@ -71,15 +80,25 @@ def watching(
     limit_heap_growth(reuse_frames=command == "ros")
     folder = file.path.parent if file else Path()
     outputs = _CurrentOutputs(watcher_name(settings), folder, emit)
-    # An alert is on disk before anybody is shown it.
-    engine = RuleEngine(
+
+    def post(event: WatchEvent) -> None:
+        if isinstance(event, AlertRaised):
+            evidence = outputs.save_evidence(event.check, event.frame)
+            event = replace(event, check=replace(event.check, evidence=evidence))
+        outputs(event)
+        for listener in (engine.stored, *listeners):
+            listener(event)
+        if isinstance(event, AlertRaised | AlertCleared):
+            post(event.check)
+
+    engine: RuleEngine = RuleEngine(
         settings,
-        [outputs, *listeners],
+        post,
+        name=watcher_name(settings),
         emit=emit,
-        frame_listeners=[outputs.on_frame],
-        store=outputs,
+        show=outputs.on_frame,
+        open_alerts=outputs.open_alerts,
         folder=folder,
-        backlog_folder=watcher_folder(Home.current(), watcher_name(settings)) / "backlog",
         pushed=pushed,
         unattended=unattended or file is not None,
     )
@@ -103,7 +122,7 @@ def watching(
                     emit(WarningEvent(warning))
 
     with outputs.opened(settings, engine.snapshot):
-        threading.Thread(target=follow, daemon=True).start()
+        start_thread(follow, "edits")
         try:
             yield engine
         finally:

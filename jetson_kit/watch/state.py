@@ -1,6 +1,6 @@
 """The engine's present state, for `status`, a page or a robot."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any, Literal
 
@@ -93,6 +93,16 @@ class WatchSnapshot:
     clock_trusted: bool = True
     """While it is not, every rule is checked at all hours."""
     journal_error: str | None = None
+
+    def in_doubt(self, why: str) -> "WatchSnapshot":
+        """With no current answer."""
+
+        def unknown(state: RuleState) -> RuleState:
+            alert = state.alert if state.alert in (None, "off") else "unknown"
+            return replace(state, answer="unknown", score=None, reason=why, alert=alert)
+
+        cameras = (replace(c, rules=tuple(map(unknown, c.rules))) for c in self.cameras)
+        return replace(self, cameras=tuple(cameras))
 
     def document(self) -> dict[str, Any]:
         return {

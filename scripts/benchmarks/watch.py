@@ -58,7 +58,7 @@ def shared_frame(folder, options, rounds=5):
             rules = [{"name": each, "alert": each, "threshold": 1} for each in QUESTIONS[:count]]
             tables = {"url": url, "camera": [{"source": "frame.png"}], "rule": rules}
             events = []
-            RuleEngine(WatchSettings.model_validate(tables), [events.append], folder=folder).run()
+            RuleEngine(WatchSettings.model_validate(tables), events.append, folder=folder).run()
             checks = [each for each in events if isinstance(each, CheckResult)]
             assert [each.score is not None for each in checks] == [True] * count, checks
             print(f"Rules: {count}, {checks[-1].lag_s:.2f} s", file=sys.stderr)

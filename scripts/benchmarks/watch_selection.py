@@ -16,8 +16,8 @@ import numpy as np
 from PIL import Image
 
 from jetson_kit.media.recordings import recorded_frames
-from jetson_kit.watch.monitor.sampler import Arrival, CameraSampler
-from jetson_kit.watch.monitor.streams import RuleStream
+from jetson_kit.watch.sampling.frames import Frame
+from jetson_kit.watch.sampling.sampler import Sampler, Watch
 from jetson_kit.watch.settings import CameraSettings, Rule
 from jetson_kit.watch.settings.sources import WatchedSource
 
@@ -82,13 +82,13 @@ def write_clip(path: Path, seconds: int, fps: int, visits: list[Visit]) -> None:
 def selected(path: Path, every: float | None = None) -> list[float]:
     """The offsets of the frames that `watch` would send to the model."""
     source = WatchedSource("clip", path, CameraSettings(source=str(path), every=every))
-    camera, stream = CameraSampler(source, 0), RuleStream(source, Rule(name="r", alert="Anyone?"))
-    camera.streams, offsets = [stream], []
-    for frame, offset_s in recorded_frames(path):
-        if camera.arrive(arrival := Arrival(frame, datetime.now(), offset_s, 0)):
-            sampled = camera.sample(arrival)
-            offsets += [each.offset_s for _, each in camera.select(sampled, 0, [stream])]
-    return offsets + [each.offset_s for each in [stream.restart()] if each]
+    sampler = Sampler(Watch(1, source, {1: Rule(name="r", alert="Anyone?")}))
+    offsets = []
+    for pixels, offset_s in recorded_frames(path):
+        if sampler.is_due(offset_s):
+            sampled = sampler.sample(Frame(pixels, datetime.now(), offset_s), 0)
+            offsets += [each.frames.frame.offset_s for each in sampled.selections]
+    return offsets + [each.frames.frame.offset_s for each in sampler.finish()]
 
 
 def seen(offsets: list[float]) -> int:

@@ -16,18 +16,25 @@ from jetson_kit.planning.limits import Limits
 from jetson_kit.prepare import camera_room
 from jetson_kit.watch.checking.checks import judge
 from jetson_kit.watch.engine import RuleEngine
-from jetson_kit.watch.events import CheckResult
+from jetson_kit.watch.events import AlertCleared, AlertExplained, AlertRaised, CheckResult
 from jetson_kit.watch.run import watching
 from jetson_kit.watch.settings import Rule, read_settings
 from jetson_kit.watch.settings.reload import SettingsFile
 from tests.testbed import wait_until
 from tests.watch.helpers import RED, scene, visits, write_clip
-from tests.watch.rig import settings_for
+from tests.watch.world import settings_for
 
 
 class Lines(list):
+    def __init__(self):
+        self.sentences = {}
+
     def __call__(self, event):
-        if isinstance(event, CheckResult):
+        if isinstance(event, AlertExplained):
+            self.sentences[event.check.id] = event.sentence
+        elif isinstance(event, AlertRaised | AlertCleared):
+            self(event.check)
+        elif isinstance(event, CheckResult) and event not in self:
             self.append(event)
 
     def events(self):
@@ -39,7 +46,7 @@ def on_a_clip(model, tmp_path):
     def run(rules, seconds=None):
         clip = write_clip(tmp_path / "a.mp4", seconds or visits(1, 2, length=4))
         cameras, lines = [{"name": "a", "source": str(clip)}], Lines()
-        RuleEngine(settings_for(rules, cameras, url=model.url), [lines]).run()
+        RuleEngine(settings_for(rules, cameras, url=model.url), lines).run()
         return lines
 
     model.scores = True
@@ -74,18 +81,18 @@ def test_a_check_costs_one_token_and_only_a_raise_asks_for_the_reason(model, on_
     assert [(line.answer, line.score) for line in lines] == [("no", 0.1), ("yes", 0.8), ("no", 0.1)]
     assert [line.reason for line in lines[:2]] == [
         "Score 0.1 is below the threshold 0.5.",
-        "a red square.",
+        "Score 0.8 reaches the threshold 0.5.",
     ]
-    assert [asked.max_tokens for asked in model.asked] == [1, 1, 64, 1]
-    assert model.asked[1].url == model.asked[2].url
-    assert {asked.headers[PRIORITY_HEADER] for asked in model.asked} == {"alert"}
+    assert lines.sentences == {lines[1].id: "a red square."}
+    assert [asked.max_tokens for asked in model.asked] == [1, 1, 1, 64]
+    assert [asked.headers[PRIORITY_HEADER] for asked in model.asked] == ["alert"] * 3 + [None]
 
 
 def test_the_threshold_decides_and_a_reason_that_disagrees_says_so(on_a_clip):
     lines = on_a_clip([{"threshold": 0.1}, {"threshold": 0.9}])
     (raised,) = (line for line in lines if line.event)
     assert (raised.rule.name, raised.offset_s) == ("r0", 0)
-    assert raised.reason.endswith("threshold 0.1. The model says: No. Nothing is red.")
+    assert lines.sentences[raised.id].endswith("threshold 0.1. The model says: No. Nothing is red.")
 
 
 def test_an_alert_goes_out_even_if_its_reason_fails(model, on_a_clip):
@@ -93,7 +100,7 @@ def test_an_alert_goes_out_even_if_its_reason_fails(model, on_a_clip):
     model.reply = lambda request, body: (
         {} if body and body["max_tokens"] > 1 else answer(request, body)
     )
-    assert on_a_clip([{}])[1].reason == "Score 0.8 reaches the threshold 0.5."
+    assert list(on_a_clip([{}]).sentences.values()) == [None]
 
 
 def test_think_takes_the_prose_path(model, on_a_clip):
@@ -106,8 +113,8 @@ def test_think_takes_the_prose_path(model, on_a_clip):
     ("first", "second", "answer", "calls"),
     [
         ("A red square lies there.", "Yes", "yes", 2),
-        ("A red square lies there.", "A square.", "unknown", 2),
-        ("I cannot tell.", "No", "unknown", 1),
+        ("A red square lies there.", "A square.", "unknown", 4),
+        ("I cannot tell.", "No", "unknown", 2),
     ],
 )
 def test_prose_with_no_yes_or_no_gets_one_follow_up(model, on_a_clip, first, second, answer, calls):
@@ -159,7 +166,7 @@ def test_a_window_holds_what_has_just_happened_until_it_has_passed(model, on_a_c
 
 def test_pushed_frames_carry_their_header_and_are_converted_only_when_needed(model):
     model.scores, lines, converted = True, Lines(), []
-    engine = RuleEngine(settings_for(url=model.url), [lines], pushed=("test://",))
+    engine = RuleEngine(settings_for(url=model.url), lines, pushed=("test://",))
     assert engine.newest_frame("a") is None
     with running(engine):
         show(engine, RED, lambda: lines)
@@ -178,7 +185,7 @@ def test_pushed_frames_carry_their_header_and_are_converted_only_when_needed(mod
 
 def test_late_checks_after_an_outage_get_their_reason_and_no_priority(model):
     model.scores, lines = True, Lines()
-    engine = RuleEngine(settings_for(url=model.url), [lines], pushed=("test://",))
+    engine = RuleEngine(settings_for(url=model.url), lines, pushed=("test://",))
 
     def backlog():
         return engine.snapshot().cameras[0].rules[0].backlog
@@ -189,10 +196,10 @@ def test_late_checks_after_an_outage_get_their_reason_and_no_priority(model):
         show(engine, RED, lambda: engine.snapshot().server_error)
         show(engine, None, backlog)
         model.start()
-        wait_until(lambda: len(lines.events()) == 2)
+        wait_until(lambda: lines.sentences)
     raised = next(line for line in lines if line.event)
-    assert (raised.late, raised.reason, raised.header) == (True, "a red square.", RED)
-    assert [PRIORITY_HEADER in each.headers for each in model.asked] == [True, True, False, False]
+    assert (raised.late, lines.sentences[raised.id], raised.header) == (True, "a red square.", RED)
+    assert [PRIORITY_HEADER in each.headers for each in model.asked[:3]] == [True, True, False]
 
 
 def test_stop_does_not_wait_for_the_model(model):

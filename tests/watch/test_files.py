@@ -10,7 +10,7 @@ from PIL import Image
 
 from jetson_kit.errors import InputError, ServerError, UsageError
 from jetson_kit.events import ignore
-from jetson_kit.watch.monitor import inference
+from jetson_kit.watch.monitor import checker
 from jetson_kit.watch.run import watch
 from jetson_kit.watch.settings.flags import settings_from
 from tests.testbed import wait_until
@@ -41,7 +41,7 @@ def test_each_visit_raises_an_alert_with_evidence(kit, model, hook, clip):
     assert [line["answer"] for line in lines] == ["no", "yes", "no", "yes", "no"]
     assert events(lines) == [("raised", 3), ("cleared", 4), ("raised", 20), ("cleared", 23)]
     assert hook.received == lines[1:]
-    assert (lines[1]["source"], lines[1]["reason"]) == (str(clip), "a red square.")
+    assert (lines[1]["source"], lines[1]["question"]) == (str(clip), RULE[1])
     assert Image.open(lines[1]["evidence"]).getpixel((9, 9))[0] > 200
 
 
@@ -75,7 +75,8 @@ def test_a_cut_off_no_is_unknown(model, clip):
     assert {(line["answer"], line["alert"]) for line in checks(model, clip)} == {("unknown",) * 2}
 
 
-def test_a_failing_server_is_never_a_no(model, clip):
+def test_a_failing_server_is_never_a_no(model, clip, monkeypatch):
+    monkeypatch.setattr(checker, "FIRST_CONTACT_S", 1)
     model.status, lines = 500, []
     with pytest.raises(ServerError):
         checks(model, clip, into=lines)
@@ -83,7 +84,7 @@ def test_a_failing_server_is_never_a_no(model, clip):
 
 
 def test_a_wrong_url_ends_a_run_on_files(model, clip, monkeypatch):
-    monkeypatch.setattr(inference, "FIRST_CONTACT_S", 0)
+    monkeypatch.setattr(checker, "FIRST_CONTACT_S", 0)
     model.stop()
     with pytest.raises(ServerError, match="Cannot reach"):
         checks(model, clip)

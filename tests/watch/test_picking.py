@@ -12,7 +12,7 @@ from jetson_kit.watch.sampling.frames import Frame
 from jetson_kit.watch.sampling.picker import ChangePicker, IntervalPicker
 from jetson_kit.watch.settings.regions import WHOLE
 from tests.watch.helpers import GREY, RED, scene
-from tests.watch.rig import Rig, restless, settings_for
+from tests.watch.world import World, restless, settings_for
 
 
 def picks(paint, seconds, *, noise=1.0, watched=None, heartbeat_s=600):
@@ -114,7 +114,7 @@ def test_a_frame_and_a_picture_give_the_same_jpeg(edge, size):
 
 
 def test_clips_get_every_frame_of_a_change_and_one_a_second_of_a_still_scene(tmp_path):
-    rig = Rig(tmp_path, settings_for())
-    rig.play(6, lambda now: restless(min(max(now, 3), 4)))
-    kept = [round(frame.offset_s, 1) for frame in rig.kept_for_clips]
+    world = World(tmp_path, settings_for())
+    world.play(6, lambda now: restless(min(max(now, 3), 4)))
+    kept = [round(frame.offset_s, 1) for frame in world.shown]
     assert kept == [0.2, 1.2, 2.2, 3.2, 3.4, 3.6, 3.8, 4.0, 5.0, 6.0]

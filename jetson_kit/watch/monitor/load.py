@@ -9,8 +9,6 @@ _FEWEST_OVERTAKEN = 3
 
 class LoadMeter:
     def __init__(self, now: float) -> None:
-        self.check_s = 0.0
-        """A running mean of the time that one check takes."""
         self.restart(now)
 
     def restart(self, now: float) -> None:
@@ -23,9 +21,8 @@ class LoadMeter:
         if overtaking:
             self._count(self._overtaken, now)
 
-    def count_answer(self, now: float, seconds: float) -> None:
+    def count_answer(self, now: float) -> None:
         self._count(self._answered, now)
-        self.check_s += (seconds - self.check_s) * (0.2 if self.check_s else 1)
 
     def needed_per_s(self, now: float) -> float:
         return self._rate(self._selected, now)

@@ -1,104 +1,127 @@
-"""The lines that a rule puts out, and their delivery to listeners in order."""
+"""What the monitor has to say in answer to one message: its lines, events and orders."""
 
-import threading
-from collections import deque
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
+import math
+from dataclasses import replace
+from datetime import datetime
 
-from jetson_kit.events import Emit, Note, WarningEvent
+from jetson_kit.events import Note, WarningEvent
 from jetson_kit.watch.checking.checks import Judgement
-from jetson_kit.watch.checking.verdicts import Verdict
-from jetson_kit.watch.events import (
-    AlertCleared,
-    AlertRaised,
-    AlertStore,
-    CheckResult,
-    Listener,
-    WatchEvent,
-)
-from jetson_kit.watch.journal.backlog import HeldFrames
+from jetson_kit.watch.clock import Now
+from jetson_kit.watch.events import AlertCleared, AlertRaised, CheckResult, Gap, HeldBack
+from jetson_kit.watch.monitor.messages import Effect
+from jetson_kit.watch.monitor.sentences import Sentences
 from jetson_kit.watch.monitor.streams import RuleStream
-from jetson_kit.watch.monitor.timeline import TimelineEntry, Transition
+from jetson_kit.watch.monitor.timeline import Entry, HeldVisit, Transition
+from jetson_kit.watch.sampling.frames import Frame
 
 
-@dataclass(frozen=True)
-class DraftLine:
-    """A line before it goes out. One that raises an alert still needs its reason."""
+class Reports:
+    def __init__(self, now: Now, sentences: Sentences) -> None:
+        self.now, self._sentences = now, sentences
+        self._effects: list[Effect] = []
 
-    check: CheckResult
-    entry: TimelineEntry
-    frames: HeldFrames | None = None
+    def take(self) -> list[Effect]:
+        effects, self._effects = self._effects, []
+        return effects
 
+    def post(self, *effects: Effect) -> None:
+        self._effects += effects
 
-def answer_line(
-    stream: RuleStream, entry: TimelineEntry, transition: Transition | None, *, late: bool
-) -> DraftLine:
-    judgement, stamp = entry.judgement or Judgement("unknown"), entry.stamp
-    offset_s = transition.offset_s if transition else entry.offset_s
-    check = CheckResult(
-        stream.source.name,
-        stream.rule,
-        stamp.time + timedelta(seconds=offset_s - entry.offset_s),
-        offset_s,
-        entry.trigger,
-        judgement.answer,
-        score=judgement.score,
-        reason=judgement.reason,
-        late=late,
-        finish_reason=judgement.finish_reason,
-        reasoning=judgement.reasoning,
-        header=stamp.header,
-    )
-    if transition is None:
-        return DraftLine(check, entry)
-    check = replace(check, event=transition.event, id=transition.id, alert_id=transition.alert_id)
-    return DraftLine(check, entry, transition.frames if transition.event == "raised" else None)
+    def note(self, text: str) -> None:
+        self.post(Note(text))
 
+    def warn(self, text: str) -> None:
+        self.post(WarningEvent(text))
 
-def unknown_line(
-    stream: RuleStream, why: str, time: datetime, offset_s: float, *, is_error: bool = True
-) -> CheckResult:
-    alert: Verdict | None = "unknown" if stream.rule.alert else None
-    line = CheckResult(stream.source.name, stream.rule, time, offset_s, alert=alert)
-    return replace(line, error=why) if is_error else replace(line, answer="unknown", reason=why)
+    def line_about(self, stream: RuleStream, entry: Entry, judgement: Judgement) -> CheckResult:
+        """It holds the current state, so that the last line is never a false all-clear."""
+        return CheckResult(
+            *(stream.source.name, stream.rule, entry.time, entry.offset_s, entry.trigger),
+            judgement.answer,
+            score=judgement.score,
+            reason=judgement.reason,
+            alert=stream.level,
+            lag_s=max(self.now.at - entry.read_at, 0),
+            finish_reason=judgement.finish_reason,
+            reasoning=judgement.reasoning,
+            header=entry.header,
+            unchanged_s=entry.unchanged_s if math.isfinite(entry.unchanged_s) else None,
+            is_file=not stream.source.is_live,
+            close_up=judgement.close_up,
+            decided_by=judgement.decided_by,
+        )
 
+    def publish(
+        self, stream: RuleStream, line: CheckResult, transition: Transition | None = None
+    ) -> None:
+        if transition:
+            line = replace(line, event=transition.event, id=transition.id)
+            line = replace(line, alert_id=transition.alert_id)
+        if transition and transition.event == "raised":
+            line = replace(line, alert="yes")
+            self._raise(stream, line, transition)
+        else:
+            self.post(AlertCleared(line) if transition else line)
+        if not line.late:
+            stream.latest = line
 
-class Reporter:
-    """`post` never blocks, so it is safe under the engine's lock. `flush` calls the listeners."""
+    def unknown(
+        self, stream: RuleStream, why: str, when: tuple[datetime, float], *, is_error: bool = True
+    ) -> None:
+        """A line that concerns no frame. A caption gets one only for an error."""
+        stream.timeline.doubt()
+        line = CheckResult(stream.source.name, stream.rule, *when, alert=stream.level)
+        line = replace(line, is_file=not stream.source.is_live)
+        if is_error:
+            self.publish(stream, replace(line, error=why))
+        elif stream.rule.alert:
+            self.publish(stream, replace(line, answer="unknown", reason=why))
 
-    def __init__(self, listeners: Sequence[Listener], store: AlertStore | None, emit: Emit) -> None:
-        self.posted = threading.Event()
-        self._listeners, self._store, self._emit = listeners, store, emit
-        self._events: deque[WatchEvent | Note | WarningEvent] = deque()
-        self._flushing = threading.Lock()
-        self._closed = False
+    def end_alert(self, stream: RuleStream, entry: Entry, why: str) -> None:
+        """At a break after which nothing could clear it. Nobody saw the scene change."""
+        entry.ends_alerts, entry.judgement = True, Judgement("unknown", reason=why)
+        if transition := stream.timeline.end_alert(entry):
+            self.publish(stream, self.line_about(stream, entry, entry.judgement), transition)
 
-    def post(self, event: WatchEvent | Note | WarningEvent) -> None:
-        """An `AlertRaised` or `AlertCleared` brings its own check with it."""
-        self._events.append(event)
-        self.posted.set()
+    def catch_up(self, stream: RuleStream) -> bool:
+        """Whether that raised an alert."""
+        has_raised = False
+        for found in stream.timeline.catch_up():
+            stream.is_changed = True
+            if isinstance(found, Transition):
+                has_raised |= found.event == "raised"
+                self.publish(stream, self._late_line(stream, found), found)
+            elif isinstance(found, HeldVisit):
+                names = stream.source.name, stream.rule.name
+                self.post(HeldBack(*names, found.began, found.ended, found.score))
+            else:
+                self.post(found)
+        return has_raised
 
-    def flush(self, wait_s: float = -1) -> None:
-        if not self._flushing.acquire(timeout=wait_s):
-            return
-        try:
-            while self._events and not self._closed:
-                self._deliver(self._events.popleft())
-        finally:
-            self._flushing.release()
+    def gaps(self, gaps: list[Gap]) -> None:
+        self.post(*gaps)
+        for source in dict.fromkeys(gap.source for gap in gaps):
+            own = [gap for gap in gaps if gap.source == source]
+            began, ended = min(gap.began for gap in own), max(gap.ended for gap in own)
+            self.warn(
+                f"{source}: an alert may be missing between {began.astimezone():%H:%M:%S} and "
+                f"{ended.astimezone():%H:%M:%S}. Checks dropped: {sum(g.frames for g in own)}. "
+                f"{own[0].message}"
+            )
 
-    def close(self) -> None:
-        self._closed = True
+    def _late_line(self, stream: RuleStream, transition: Transition) -> CheckResult:
+        entry, offset_s = transition.entry, transition.offset_s
+        line = self.line_about(stream, entry, entry.judgement or Judgement("unknown"))
+        lag_s = max(line.lag_s - (offset_s - entry.offset_s), 0)
+        return replace(
+            line, time=entry.time_at(offset_s), offset_s=offset_s, lag_s=lag_s, late=True
+        )
 
-    def _deliver(self, event: WatchEvent | Note | WarningEvent) -> None:
-        if isinstance(event, Note | WarningEvent):
-            self._emit(event)
-            return
-        if isinstance(event, AlertRaised) and self._store:
-            evidence = self._store.save_evidence(event.check, event.frame)
-            event = replace(event, check=replace(event.check, evidence=evidence))
-        for listener in self._listeners:
-            listener(event)
-        if isinstance(event, AlertRaised | AlertCleared):
-            self._deliver(event.check)
+    def _raise(self, stream: RuleStream, line: CheckResult, transition: Transition) -> None:
+        entry, frames = transition.entry, transition.frames
+        frame = frames.frame if frames else Frame(b"", entry.time, entry.offset_s)
+        kept = tuple(each.frame for each in transition.around)
+        self.post(AlertRaised(line, frame, stream.region, kept))
+        if line.id == stream.timeline.alert_id:
+            stream.raised = line
+        self.post(*self._sentences.ask_for(stream, line, frames, entry.judgement, self.now.at))

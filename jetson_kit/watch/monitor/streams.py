@@ -1,22 +1,22 @@
-"""One rule on one camera: which frames it selects, and which of them wait for the model."""
+"""One rule on one camera: its frames that wait for the model, and what it last said."""
 
 import math
-from dataclasses import dataclass
+import uuid
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
 
 from jetson_kit.watch.checking.checks import Judgement
-from jetson_kit.watch.events import CheckResult
-from jetson_kit.watch.journal.backlog import HeldFrames
-from jetson_kit.watch.monitor.timeline import Timeline, TimelineEntry
-from jetson_kit.watch.sampling.change import Cells, watched_cells
-from jetson_kit.watch.sampling.frames import Frame
-from jetson_kit.watch.sampling.picker import ChangePicker, IntervalPicker, SelectedFrame
+from jetson_kit.watch.events import AlertLevel, CheckResult, Gap
+from jetson_kit.watch.monitor.timeline import Entry, Timeline
+from jetson_kit.watch.sampling.places import holds
+from jetson_kit.watch.sampling.sampler import Selection
 from jetson_kit.watch.settings import Rule
-from jetson_kit.watch.settings.hours import within_hours
+from jetson_kit.watch.settings.regions import Corners, Region
 from jetson_kit.watch.settings.sources import WatchedSource
+from jetson_kit.watch.state import Idle
 
 MOST_LATE_CAPTIONS = 3
-
-Selection = SelectedFrame[HeldFrames]
 
 _CLOSEST_LATE_FRAMES_S = 0.9
 
@@ -24,114 +24,165 @@ _CLOSEST_LATE_FRAMES_S = 0.9
 @dataclass(frozen=True)
 class IdleReason:
     text: str
+    kind: Idle | None = None
+    """None for a camera's fault."""
     is_error: bool = False
 
 
+OFF = IdleReason("The rule is switched off.", "off")
+PAUSED = IdleReason("Watching is paused.", "paused")
+OFF_HOURS = IdleReason("It is outside the rule's hours.", "hours")
+
+
+def meaning(rule: Rule) -> tuple[str | None, str | None, str]:
+    """With another of these, a rule of the same name is another rule."""
+    return rule.alert, rule.prompt, rule.when
+
+
 class RuleStream:
-    def __init__(self, source: WatchedSource, rule: Rule) -> None:
+    def __init__(self, key: int, camera: int, source: WatchedSource, rule: Rule) -> None:
+        self.key, self.camera, self.source = key, camera, source
         self.timeline = Timeline(rule)
-        self.waiting: TimelineEntry | None = None
-        """The newest selected frame, until the scheduler takes it."""
         self.latest: CheckResult | None = None
         """The last line that was not late."""
         self.latest_read_at: float | None = None
+        self.raised: CheckResult | None = None
         self.idle: IdleReason | None = None
-        """Why the rule is not being checked, such as its `hours`."""
         self.removed = False
+        self.unchanged_s = -math.inf
+        """Until then, the scene was as in the frame last selected."""
         self.break_s = -math.inf
         """When the camera last stopped showing anything."""
+        self.failed_s = -math.inf
+        """The newest frame that has failed. Older ones need not wait for it."""
+        self.gap: Gap | None = None
+        """What was dropped since the last report."""
+        self.is_changed = self.is_saved = False
+        """Whether the journal's copy of its backlog is out of date, and whether there is one."""
+        self.trouble_at: Corners | None = None
+        """The close-up that last showed trouble. It is repeated until the trouble has gone."""
         self._kept_s = -math.inf
-        self.configure(source, rule)
-
-    def configure(self, source: WatchedSource, rule: Rule) -> None:
-        """The next frame is checked, so that new settings show at once."""
-        self.source, self.rule = source, rule
-        self.timeline.rule = rule
-        self.region = rule.region or source.settings.region
-        self._picker = self._new_picker()
 
     @property
-    def unchanged_s(self) -> float:
-        return self._picker.unchanged_s
+    def rule(self) -> Rule:
+        return self.timeline.rule
 
     @property
-    def candidate(self) -> HeldFrames | None:
-        return self._picker.candidate
+    def region(self) -> Region:
+        return self.rule.region or self.source.settings.region
 
-    def is_in_hours(self, frame: Frame) -> bool:
-        """An open alert is followed until it clears."""
-        return self.timeline.current.is_open or within_hours(self.rule.hours, frame.time)
+    @property
+    def level(self) -> AlertLevel | None:
+        if self.rule.alert is None:
+            return None
+        if self.idle:
+            return "off" if self.idle is OFF else "unknown"
+        return self.timeline.current.level
 
-    def wants(self, offset_s: float) -> bool:
-        """Whether a fixed interval asks for this frame, even between two samples."""
-        picker = self._picker
-        return isinstance(picker, IntervalPicker) and picker.is_due(offset_s) and not self.idle
-
-    def see(self, frames: HeldFrames, cells: Cells) -> Selection | None:
-        return self._picker.see(frames, frames.stamp.offset_s, cells)
-
-    def restart(self) -> Selection | None:
-        """The frames have ended, and later ones are a new scene. Gives a change under way."""
-        picker, self._picker = self._picker, self._new_picker()
-        return picker.finish()
-
-    def check_again(self, offset_s: float) -> None:
-        self._picker.check_again(offset_s)
-
-    def offer(self, selection: Selection) -> list[TimelineEntry]:
-        """Gives the frames that this one has overtaken, and that are kept for catching up."""
-        frames = selection.frame
-        entry = TimelineEntry(
-            frames.stamp,
-            frames.read_at,
-            frames,
-            selection.trigger,
-            selection.novelty,
-            selection.unchanged_s,
+    def offer(self, selection: Selection, time: datetime) -> bool:
+        """Whether it overtakes a frame that has not started."""
+        frames, entries = selection.frames, self.timeline.entries
+        entry = Entry(
+            *(frames.id, time, frames.frame.offset_s, frames.read_at, frames, selection.trigger),
+            *(selection.novelty, selection.unchanged_s, selection.places, frames.frame.header),
         )
-        self.timeline.entries.append(entry)
-        overtaken, self.waiting = self.waiting, entry
-        return self.keep_for_later(overtaken) if overtaken else []
+        last = entries[-1] if entries and entries[-1].judgement is None else None
+        if last and not entry.is_new_scene and not self.rule.window:
+            # The scene is the one that waits. Its answer asks for a confirmation if it needs one.
+            if entry.trigger == "confirm" and (last.failed_after is None or not last.is_new_scene):
+                return False
+            if not last.is_new_scene and not last.is_taken:
+                self.timeline.drop(last)
+                last = None
+        self.timeline.add(entry)
+        self.is_changed = True
+        if last is None or last.is_taken or not entry.is_new_scene:
+            return False
+        if not self._is_worth_catching_up_on(last):
+            self.timeline.drop(last)
+        return True
 
-    def put_back(self, entry: TimelineEntry) -> list[TimelineEntry]:
-        """For a fresh frame that the server never saw."""
-        if self.waiting is None:
-            self.waiting = entry
-            return []
-        older, self.waiting = sorted([entry, self.waiting], key=lambda each: each.offset_s)
-        return self.keep_for_later(older)
+    def mark_break(self, time: datetime, offset_s: float, read_at: float) -> Entry:
+        entry = Entry(uuid.uuid4().hex, time, offset_s, read_at, unchanged_s=self.unchanged_s)
+        entry.judgement = Judgement("unknown")
+        self.timeline.add(entry)
+        self.timeline.interrupt(offset_s)
+        self.break_s, self.is_changed = offset_s, True
+        return entry
 
-    def mark_break(self, stamp: Frame, read_at: float, unchanged_s: float) -> None:
-        """The camera shows nothing from here on, so no answer before holds for what comes after."""
-        entry = TimelineEntry(stamp, read_at, None, None, 0, unchanged_s, Judgement("unknown"))
-        self.timeline.entries.append(entry)
-        self.break_s = stamp.offset_s
+    def fresh(self, now: float) -> Entry | None:
+        """The newest scene, from the frame in which it came, so that its time is true."""
+        same_scene = None
+        for entry in self._newer_than_the_answer():
+            if entry.is_taken:
+                break
+            if entry.is_new_scene or self.rule.window:
+                return entry if entry.retry_at <= now else same_scene
+            if entry.retry_at <= now:
+                same_scene = same_scene or entry
+        return same_scene
+
+    def late(self, now: float) -> Entry | None:
+        """The oldest frame that a fresh one has overtaken."""
+        for entry in self.timeline.entries:
+            if entry.offset_s >= max(self.timeline.answered_s, self.failed_s):
+                break
+            if entry.judgement is None and not entry.is_taken and entry.retry_at <= now:
+                return entry
+        return None
 
     def unanswered_since(self) -> float | None:
         """When the oldest frame was read that is newer than the current answer."""
-        oldest = None
+        return min((entry.read_at for entry in self._newer_than_the_answer()), default=None)
+
+    def places(self, entry: Entry) -> tuple[Corners, ...]:
+        """Where to look closely in a frame."""
+        known = self.trouble_at
+        if not self.rule.zoom:
+            return ()
+        if known is None or any(holds(each, known) for each in entry.places):
+            return entry.places
+        return known, *entry.places
+
+    def record_gap(self, began: datetime, ended: datetime, why: str, frames: int = 1) -> None:
+        """Drops come in floods, so they are summed until the next report."""
+        self.is_changed = True
+        if known := self.gap:
+            began, ended = min(known.began, began), max(known.ended, ended)
+            self.gap = replace(known, began=began, ended=ended, frames=known.frames + frames)
+        elif self.rule.alert:
+            self.gap = Gap(self.source.name, self.rule.name, began, ended, frames, why)
+
+    def drop(self, entry: Entry, why: str) -> None:
+        """The gap lasts for as long as that frame's scene did."""
+        following = self.timeline.drop(entry)
+        self.is_changed = True
+        if entry.is_new_scene:
+            self.record_gap(entry.time, (following or entry).time, why)
+
+    def shift_times(self, step: timedelta) -> None:
+        """The system's clock has jumped."""
+        self.timeline.shift_times(step)
+        self.is_changed = True
+        self.latest = self.latest and replace(self.latest, time=self.latest.time + step)
+        if self.raised and self.raised.answer:
+            self.raised = replace(self.raised, time=self.raised.time + step)
+        if gap := self.gap:
+            self.gap = replace(gap, began=gap.began + step, ended=gap.ended + step)
+
+    def _newer_than_the_answer(self) -> Iterator[Entry]:
+        """Those with no answer, newest first."""
         for entry in reversed(self.timeline.entries):
             if entry.offset_s <= self.timeline.answered_s:
-                break
-            oldest = oldest if entry.judgement else entry.read_at
-        return oldest
+                return
+            if entry.judgement is None:
+                yield entry
 
-    def keep_for_later(self, entry: TimelineEntry) -> list[TimelineEntry]:
+    def _is_worth_catching_up_on(self, entry: Entry) -> bool:
         if self.rule.alert is None:
-            # A caption is worth catching up on only where something came into a calm place.
-            worth_it = len(self.timeline.unanswered()) <= MOST_LATE_CAPTIONS + 1 and entry.novelty
-        else:
-            close = abs(entry.offset_s - self._kept_s) < _CLOSEST_LATE_FRAMES_S
-            worth_it = not (close and entry.trigger == "interval")
-        if not worth_it:
-            self.timeline.drop(entry)
-            return []
+            # A caption is worth it only where something came into a calm place.
+            return entry.novelty > 0 and len(self.timeline.unanswered()) <= MOST_LATE_CAPTIONS + 1
+        if entry.trigger == "interval" and entry.offset_s - self._kept_s < _CLOSEST_LATE_FRAMES_S:
+            return False
         self._kept_s = entry.offset_s
-        return [entry]
-
-    def _new_picker(self) -> IntervalPicker[HeldFrames] | ChangePicker[HeldFrames]:
-        camera = self.source.settings
-        if camera.every:
-            return IntervalPicker(camera.every)
-        watched = watched_cells(self.region, camera.ignore)
-        return ChangePicker(watched, camera.heartbeat, camera.sensitivity, self.rule.window)
+        return True

@@ -1,21 +1,46 @@
-"""A camera's frame with its time, and the last seconds of a camera."""
+"""A camera's frame with its time, what a check holds of it, and a camera's last seconds."""
 
 import io
+import threading
+import uuid
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from pathlib import Path
 from typing import Any
 
 from av import VideoFrame
 from PIL import Image
 
+from jetson_kit.errors import InputError
 from jetson_kit.media.frames import frame_of, is_mirrored, picture_of, quarter_turns, rescaled
 
 SAMPLE_S = 0.2
 """Frames are compared this often, so a visit of one second is in at least four."""
 
-Pixels = VideoFrame | Image.Image | bytes
+
+@dataclass(frozen=True, eq=False)
+class StoredJpeg:
+    """Part of a file of the journal, which stays for as long as this is referred to."""
+
+    path: Path
+    start: int
+    size: int
+
+    def read(self) -> bytes:
+        try:
+            with self.path.open("rb") as file:
+                file.seek(self.start)
+                jpeg = file.read(self.size)
+        except OSError as error:
+            raise InputError(f"Cannot read the frame {self.path}: {error.strerror}.") from error
+        if not jpeg.endswith(b"\xff\xd9"):
+            raise InputError(f"The frame {self.path} is damaged.")
+        return jpeg
+
+
+Pixels = VideoFrame | Image.Image | bytes | StoredJpeg
 """A decoded frame, an upright RGB picture, or a JPEG that `Frame.compressed` wrote."""
 LazyPixels = Callable[[], VideoFrame | Image.Image]
 
@@ -34,8 +59,11 @@ class Frame:
 
     def picture(self) -> Image.Image:
         """Upright and RGB."""
-        if isinstance(self.pixels, bytes):
-            return Image.open(io.BytesIO(self.pixels)).convert("RGB")
+        if isinstance(self.pixels, bytes | StoredJpeg):
+            try:
+                return Image.open(io.BytesIO(self.jpeg())).convert("RGB")
+            except OSError as error:
+                raise InputError("A stored frame is damaged.") from error
         return picture_of(self.pixels) if isinstance(self.pixels, VideoFrame) else self.pixels
 
     def video(self) -> VideoFrame:
@@ -46,12 +74,50 @@ class Frame:
     def jpeg(self, longest_edge: int | None = None, quality: int = 90) -> bytes:
         if isinstance(self.pixels, bytes) and longest_edge is None:
             return self.pixels
+        if isinstance(self.pixels, StoredJpeg) and longest_edge is None:
+            return self.pixels.read()
         jpeg = io.BytesIO()
         _fitted(self, longest_edge).save(jpeg, "JPEG", quality=quality)
         return jpeg.getvalue()
 
     def compressed(self, longest_edge: int | None = None, quality: int = 90) -> "Frame":
         return replace(self, pixels=self.jpeg(longest_edge, quality))
+
+
+@dataclass(frozen=True)
+class Still:
+    """A frame of the journal, whose scene stayed as it is for a while."""
+
+    frame: Frame
+    until_s: float
+
+
+class HeldFrames:
+    """What one check looks at: a frame, and for a `window` the frames that lead up to it.
+
+    The rules of a camera share it. Its pixels may move to a JPEG, and from there to the journal.
+    """
+
+    def __init__(self, frames: Sequence[Frame], read_at: float, id_: str | None = None) -> None:
+        self.frames = tuple(frames)
+        """The window's frames, then the frame itself."""
+        self.read_at, self.id = read_at, id_ or uuid.uuid4().hex
+        self._moving = threading.Lock()
+
+    @property
+    def frame(self) -> Frame:
+        return self.frames[-1]
+
+    def compress(self) -> None:
+        """A decoder keeps every buffer that it has ever needed, so give its frame back to it."""
+        with self._moving:
+            if not isinstance(self.frame.pixels, bytes | StoredJpeg):
+                self.frames = (*self.frames[:-1], self.frame.compressed())
+
+    def move_to(self, stored: Sequence[StoredJpeg]) -> None:
+        with self._moving:
+            pairs = zip(self.frames, stored, strict=True)
+            self.frames = tuple(replace(frame, pixels=pixels) for frame, pixels in pairs)
 
 
 class RecentFrames:

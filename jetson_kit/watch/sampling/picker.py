@@ -141,7 +141,8 @@ class ChangePicker(Generic[Held]):
         if now_s >= self._confirm_s:
             return self._take(SelectedFrame(frame, self._previous_s, "confirm"), cells)
         if now_s - self._selected_s >= self._heartbeat_s:
-            return self._take(SelectedFrame(frame, self._previous_s, "heartbeat"), cells)
+            same_s = -math.inf if self._window_s else self._previous_s - _GAP_S
+            return self._take(SelectedFrame(frame, self._previous_s, "heartbeat", 0, same_s), cells)
         return None
 
     def _noise(self, step: Cells) -> float:

@@ -85,3 +85,17 @@ def crop(picture: Image.Image, region: Region) -> Image.Image:
         return cut
     inside = region_mask(region, *picture.size).crop(bounds)
     return Image.composite(cut, Image.new("RGB", cut.size, _OUTSIDE), inside)
+
+
+def close_up(picture: Image.Image, region: Region, place: Corners, pixels: int) -> Image.Image:
+    """A place at a size of about `pixels`, painted grey outside the region."""
+    width, height = picture.size
+    left, top, right, bottom = pixel_bounds(place, width, height)
+    cut = picture.crop((left, top, right, bottom))
+    if region != WHOLE:
+        inside = region_mask(region, width, height).crop((left, top, right, bottom))
+        cut = Image.composite(cut, Image.new("RGB", cut.size, _OUTSIDE), inside)
+    # From the place and not the cut, whose rounding would give each close-up another shape.
+    aspect = round((place[2] - place[0]) * width / ((place[3] - place[1]) * height), 4)
+    size = max(1, round(math.sqrt(pixels * aspect))), max(1, round(math.sqrt(pixels / aspect)))
+    return cut.resize(size, Image.Resampling.BICUBIC)

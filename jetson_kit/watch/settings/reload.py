@@ -14,9 +14,13 @@ class SettingsFile:
 
     def __init__(self, path: Path, load: Callable[[], WatchSettings]) -> None:
         self.path, self.load = path, load
-        self.problem: str | None = None
+        self.error: KitError | None = None
         """Why the last edit does not run."""
         self._handled = self._seen = self._content()
+
+    @property
+    def problem(self) -> str | None:
+        return self.error.message if self.error else None
 
     def poll(self, apply: Callable[[WatchSettings], None], emit: Emit) -> None:
         """An edit counts once two polls agree, so that a file is not read while half saved."""
@@ -27,10 +31,10 @@ class SettingsFile:
         try:
             apply(self.load())
         except KitError as error:
-            self.problem = error.message
+            self.error = error
             emit(WarningEvent(f"{error}\n  The old rules keep running."))
         else:
-            self.problem = None
+            self.error = None
             emit(Note(f"Applied the changes in {self.path}."))
 
     def _content(self) -> bytes | None:
