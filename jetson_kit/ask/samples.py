@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from jetson_kit.ask.inputs import STANDARD_INPUT, local_path
 from jetson_kit.ask.kinds import is_sample_file
@@ -17,7 +17,7 @@ from jetson_kit.media.kinds import media_in
 from jetson_kit.text import read_text
 from jetson_kit.tomlfile import did_you_mean
 from jetson_kit.typed_files import parse_json, parse_yaml
-from jetson_kit.units import MIB
+from jetson_kit.units import MIB, parse_seconds
 
 _NAMES_SHOWN = 5
 _MAX_SAMPLE_BYTES = 16 * MIB
@@ -30,6 +30,9 @@ class BatchItem:
     """An entry that cannot be read fails by itself, and the batch goes on."""
 
 
+_Time = Annotated[float, BeforeValidator(parse_seconds), Field(ge=0)]
+
+
 class _Sample(BaseModel):
     model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
 
@@ -40,6 +43,9 @@ class _Sample(BaseModel):
     think: bool | None = None
     max_tokens: int | None = Field(None, ge=1)
     temperature: float | None = Field(None, ge=0, le=2)
+    system: str | None = None
+    start_s: _Time | None = Field(None, alias="start")
+    end_s: _Time | None = Field(None, alias="end")
     # Cosmos Framework's keys.
     vision_path: str | None = None
     model_mode: str | None = Field(None, pattern="^reasoner$")
@@ -47,7 +53,8 @@ class _Sample(BaseModel):
 
 
 _EXPECTED = {
-    **dict.fromkeys(("name", "prompt"), "write text"),
+    **dict.fromkeys(("name", "prompt", "system"), "write text"),
+    **dict.fromkeys(("start", "end"), 'write seconds, or a time such as "1:30"'),
     **dict.fromkeys(("file", "vision_path"), "write the path of one file"),
     **dict.fromkeys(("think", "enable_sound"), "write true or false"),
     "files": "write a list of paths",
@@ -139,7 +146,9 @@ def _sample_item(where: str, entry: Any, path: Path, base: Query) -> BatchItem:
         return BatchItem(name or where, InputError(f"{where} is wrong.", evidence=_faults(error)))
     except InputError as error:
         return BatchItem(name or where, error)
-    given = sample.model_dump(include={"prompt", "think", "max_tokens", "temperature"})
+    given = sample.model_dump(
+        include={"prompt", "think", "max_tokens", "temperature", "system", "start_s", "end_s"}
+    )
     query = replace(base, media=media, **{k: v for k, v in given.items() if v is not None})
     if not query.prompt.strip():
         return BatchItem(name or where, InputError(f"{where} has no prompt, and none was given."))
@@ -147,7 +156,7 @@ def _sample_item(where: str, entry: Any, path: Path, base: Query) -> BatchItem:
 
 
 def _faults(error: ValidationError) -> Iterator[str]:
-    known = list(_Sample.model_fields)
+    known = [field.alias or name for name, field in _Sample.model_fields.items()]
     for key in dict.fromkeys(str(problem["loc"][0]) for problem in error.errors()):
         if key not in known:
             hint = did_you_mean(key, known) or f" The keys are {', '.join(known)}."

@@ -13,7 +13,8 @@ from jetson_kit.media.clip_info import ClipInfo
 from jetson_kit.media.clips import probe_clip
 from jetson_kit.media.kinds import kind_of
 from jetson_kit.media.levels import STRETCHED
-from jetson_kit.media.pictures import MAX_JPEG_PIXELS, Picture, open_picture
+from jetson_kit.media.picture_files import MAX_JPEG_PIXELS
+from jetson_kit.media.pictures import Picture, open_picture
 from jetson_kit.media.source import NotVideoError, Source, name_of
 from jetson_kit.planning.limits import Vision
 from jetson_kit.planning.tokens import fitted_size

@@ -16,7 +16,8 @@ from jetson_kit.engines.generators.request import (
 from jetson_kit.errors import InputError, UnsupportedError, UsageError
 from jetson_kit.generate.checks import is_table
 from jetson_kit.media.clips import probe_clip
-from jetson_kit.media.pictures import fit_picture, is_picture
+from jetson_kit.media.picture_files import is_picture
+from jetson_kit.media.pictures import fit_picture
 from jetson_kit.media.source import opened
 from jetson_kit.text import read_text
 from jetson_kit.typed_files import parse_json

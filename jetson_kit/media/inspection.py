@@ -7,7 +7,8 @@ import numpy as np
 from PIL import Image
 
 from jetson_kit.errors import InputError
-from jetson_kit.media.pictures import is_picture, open_picture
+from jetson_kit.media.picture_files import is_picture
+from jetson_kit.media.pictures import open_picture
 from jetson_kit.media.source import Source
 from jetson_kit.media.video import MAX_FRAME_PIXELS, DamagedError, open_video
 

@@ -11,18 +11,14 @@ from PIL import ExifTags, Image
 from jetson_kit.media import heif, levels
 from jetson_kit.media.picture_files import (
     COMMON_FORMATS,
-    MAX_JPEG_PIXELS,
     is_animated,
     is_mjpeg,
-    is_picture,
     open_image,
     reading,
 )
 from jetson_kit.media.source import Source, opened
 from jetson_kit.planning.limits import Vision
 from jetson_kit.planning.tokens import Size, fitted_size
-
-__all__ = ["MAX_JPEG_PIXELS", "is_picture"]
 
 _FIRST_FRAME = "taken as the first frame of a clip"
 _JPEG_QUALITY = 92

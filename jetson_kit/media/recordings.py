@@ -57,7 +57,7 @@ def _video_frames(path: Path) -> TimedFrames:
         for frame, offset_s in clock_of(container, stream).times(stamped):
             lasts_s = float((frame.duration or 0) * stream.time_base)
             end_s, stamped_end_s = offset_s + lasts_s, (stamp_of(frame) or 0) + lasts_s
-            yield squared(visible(frame), pixel_aspect(stream)), max(0.0, offset_s)
+            yield squared(visible(frame), pixel_aspect(stream)), round(max(0.0, offset_s), 6)
         if end_s is None or stamped_end_s is None:
             raise DamagedError("no frame can be decoded")
         promised_s = float(((stream.start_time or 0) + (stream.duration or 0)) * stream.time_base)

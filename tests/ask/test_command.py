@@ -119,6 +119,15 @@ def test_a_stretch_of_a_clip_is_asked_about_under_a_system_prompt(run_here, serv
     assert [(each["start_s"], each["end_s"]) for each in document["windows"]] == [(60, 62)]
 
 
+def test_a_sample_has_its_own_stretch_and_a_picture_has_none(run_here, server, tmp_path):
+    clip(tmp_path / "a.mp4", [("red", 4)], size=(64, 64))
+    picture(tmp_path / "a.png")
+    (tmp_path / "s.yaml").write_text("[{file: a.mp4, start: '0:02'}, {file: a.mp4}, {file: a.png}]")
+    server.gateway(WITH_VIDEO)
+    done = run_here("?", "s.yaml", "--start", "1", "--url", server.url, "--json")
+    assert [line["frames"] for line in json.loads(done.stdout)["results"]] == [8, 12, 1]
+
+
 def test_boxes_are_drawn_on_the_chosen_moment(run_here, server, tmp_path):
     clip(tmp_path / "a.mp4", [("red", 2), ("blue", 1), ("green", 2)])
     server.script = ['[{"bbox_2d": [0, 0, 250, 250], "label": "box"}]']

@@ -63,6 +63,21 @@ def test_qwen_answers_a_long_clip_in_windows(qwen, tmp_path):
     assert len(answer.windows) > 1 and answer.windows[-1].end_s == 60
 
 
+@pytest.mark.peers
+def test_one_record_fits_a_nanos_context_however_much_the_windows_say(tiny_qwen_engine, tmp_path):
+    path = clip(tmp_path / "a.mp4", [("red", 20), ("green", 20), ("blue", 20)])
+    code = {"type": "string", "pattern": "^[0-9]{8}$"}
+    schema = {"properties": {"code": code}, "required": ["code"], "additionalProperties": False}
+    with behind_gateway(tiny_qwen_engine, replace(WITH_VIDEO, max_images=1)) as (gateway, open_it):
+        open_it()
+        with Client(gateway.url) as client:
+            options = {"max_tokens": 200, "temperature": 1}
+            record = client.ask("Which code?", path, schema={"type": "object", **schema}, **options)
+            prose = client.ask("What happens?", path, **options)
+    assert len(record.windows) == 6 and len(record.data["code"]) == 8
+    assert prose.usage.completion_tokens > 7 * 200 and prose.frames == 60
+
+
 def test_qwens_context_bounds_the_reply_and_the_prompt(qwen, tiny_qwen_engine):
     answer = qwen.ask("a " * 1980, max_tokens=500)
     assert answer.usage.total_tokens <= tiny_qwen_engine.max_model_len

@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from jetson_kit import AccessError, Client
-from tests.client.scripted import NANO, behind_gateway, first_token, picture
+from tests.client.scripted import NANO, WITH_VIDEO, behind_gateway, clip, first_token, picture
 
 DOCS = Path(__file__).parents[2] / "docs"
 
@@ -47,6 +47,16 @@ def test_frigates_requests(standin_engine, tmp_path):
             )
     assert contexts[settings["model"]] == NANO.max_model_len
     assert "green" in reply.choices[0].message.content
+
+
+def test_the_follow_up_example(server, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    clip(tmp_path / "clip.mp4", [("red", 100)], size=(64, 64))
+    server.gateway(WITH_VIDEO)
+    server.script = ["It fell.", "<think>Hm.</think>Hold it."]
+    (source,) = (each for each in examples("python.md", "python") if ".chat(" in each)
+    exec(source.replace("Client()", f"Client({server.url!r})"))
+    assert capsys.readouterr().out == "It fell.\nHold it."
 
 
 def test_the_scoring_example(server, tmp_path, monkeypatch, capsys):

@@ -5,7 +5,8 @@ import pytest
 from PIL import Image, ImageOps, JpegImagePlugin
 
 from jetson_kit.errors import InputError
-from jetson_kit.media.pictures import fit_picture, is_picture, open_picture
+from jetson_kit.media.picture_files import is_picture
+from jetson_kit.media.pictures import fit_picture, open_picture
 from jetson_kit.planning.limits import Vision
 from tests.media import samples
 from tests.media.samples import encoded, is_near
