@@ -34,6 +34,7 @@ _TITLE_TOKENS = 24
 _SPANS_NAMED = 8
 _JOINED_WITHIN_S = 1.0
 _VERDICT = re.compile(r"\W*(yes|no)(?:\s*(?:[,.;:!*]|- |\n)[\s*.]*|\Z)", re.IGNORECASE)
+_ASKS_A_TIMELINE = re.compile(r"time ?line|time ?stamps|with (their|the) times", re.IGNORECASE)
 _ABOUT_THE_WHOLE = re.compile(
     r"\b(always|never|whole|entire|throughout|all the time|at all times|remain\w*|stay\w*)\b",
     re.IGNORECASE,
@@ -199,8 +200,7 @@ def _plain_join(windows: Sequence[Window], prompt: str) -> str | None:
         return texts[0]
     if (events := _json_timeline(texts)) is not None:
         return json.dumps(events, ensure_ascii=False, indent=2)
-    listed = [is_timeline(text) for text in texts]
-    if 2 * sum(listed) >= len(texts):
+    if _ASKS_A_TIMELINE.search(prompt) or 2 * sum(map(is_timeline, texts)) >= len(texts):
         notes = _notes(windows, texts)
         return "\n".join(note.text if is_timeline(note.text) else str(note) for note in notes)
     return _yes_and_no(windows, prompt)

@@ -22,6 +22,7 @@ from jetson_kit.media.video import (
     clock_of,
     frame_rate,
     is_cut_matroska,
+    is_cut_mp4,
     is_untimed,
     open_video,
     pixel_aspect,
@@ -64,8 +65,8 @@ def measure(source: Source) -> ClipInfo:
             return ClipInfo(size, mp4_s, stream.frames, stretched)
     # Other headers leave the length out, guess it, or give that of the sound.
     with open_video(source) as (container, stream):
-        length_s, frames, landmarks = _survey(container, stream)
-        if is_cut_matroska(source) or ("mp4" in container.format.name and frames < stream.frames):
+        length_s, frames, landmarks, stamped_end_s = _survey(container, stream)
+        if is_cut_matroska(source) or is_cut_mp4(container, stream, stamped_end_s):
             raise DamagedError(f"it breaks off after {length_s:.1f} s")
         return ClipInfo(size, length_s, frames, stretched, landmarks)
 
@@ -122,8 +123,10 @@ def _mp4_length(container: InputContainer, stream: Any) -> int:
     return stated if last < stated else int(last + min(period for _, period in tail))
 
 
-def _survey(container: InputContainer, stream: Any) -> tuple[float, int, tuple[Landmark, ...]]:
-    """The length, the number of frames, and landmarks, from one reading without decoding."""
+def _survey(
+    container: InputContainer, stream: Any
+) -> tuple[float, int, tuple[Landmark, ...], float]:
+    """The length, the number of frames, landmarks, and the end by its stamps. It decodes none."""
     landmarks: list[Landmark] = []
     frames, length_s, before_s, shift_s, due_s = 0, 0.0, 0.0, 0.0, _LANDMARK_EVERY_S
     for stored, time_s in _timed(container, stream, _packets(container, stream), None):
@@ -135,7 +138,7 @@ def _survey(container: InputContainer, stream: Any) -> tuple[float, int, tuple[L
         step_s = time_s - before_s if frames else 1 / frame_rate(stream)
         length_s = time_s + (stored.lasts_s if 0 < stored.lasts_s <= max(step_s, 1) else step_s)
         frames, before_s, shift_s = frames + 1, time_s, time_s - stored.stamp_s
-    return round(length_s, 6), frames, tuple(landmarks)
+    return round(length_s, 6), frames, tuple(landmarks), length_s - shift_s
 
 
 def _packets(container: InputContainer, stream: Any) -> Iterator[Any]:

@@ -14,6 +14,7 @@ from jetson_kit.media.video import (
     clock_of,
     frame_rate,
     is_cut_matroska,
+    is_cut_mp4,
     is_untimed,
     open_video,
     pixel_aspect,
@@ -21,7 +22,6 @@ from jetson_kit.media.video import (
 
 TimedFrames = Generator[tuple[av.VideoFrame, float], None, None]
 
-_MISSING_END_S = 2.0
 _PHOTO_PIXELS = 3840 * 2160
 
 
@@ -60,7 +60,5 @@ def _video_frames(path: Path) -> TimedFrames:
             yield squared(visible(frame), pixel_aspect(stream)), round(max(0.0, offset_s), 6)
         if end_s is None or stamped_end_s is None:
             raise DamagedError("no frame can be decoded")
-        promised_s = float(((stream.start_time or 0) + (stream.duration or 0)) * stream.time_base)
-        is_cut_mp4 = "mp4" in container.format.name and promised_s > stamped_end_s + _MISSING_END_S
-        if is_cut_mp4 or is_cut_matroska(path):
+        if is_cut_mp4(container, stream, stamped_end_s) or is_cut_matroska(path):
             raise DamagedError(f"it breaks off after {end_s:.1f} s")

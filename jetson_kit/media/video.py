@@ -32,6 +32,7 @@ _NO_TIMESTAMPS = 0x80  # AVFMT_NOTIMESTAMPS
 _COVER_ART = 0x400  # AV_DISPOSITION_ATTACHED_PIC
 _MATROSKA_HEADER, _MATROSKA_SEGMENT = b"\x1a\x45\xdf\xa3", b"\x18\x53\x80\x67"
 _MOST_BOXES = 64
+_MISSING_END_S = 2.0
 
 
 class DamagedError(Exception):
@@ -157,6 +158,12 @@ def is_untimed(container: InputContainer, stream: Any) -> bool:
         # Dahua stamps frames in the order in which they are stored.
         return bool(stream.codec_context.has_b_frames)
     return name in ("mpeg", "mpjpeg") or bool(container.format.flags & _NO_TIMESTAMPS)
+
+
+def is_cut_mp4(container: InputContainer, stream: Any, stamped_end_s: float) -> bool:
+    """Whether its last frame ends well before its header says."""
+    promised_s = ((stream.start_time or 0) + (stream.duration or 0)) * stream.time_base
+    return bool("mp4" in container.format.name and promised_s > stamped_end_s + _MISSING_END_S)
 
 
 def is_cut_matroska(source: Source) -> bool:

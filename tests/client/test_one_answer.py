@@ -106,6 +106,14 @@ def test_a_timeline_is_joined_by_the_kit(client, model, visit):
     ]
 
 
+def test_a_timeline_that_is_asked_for_never_passes_through_the_model(client, model, visit):
+    model(lambda red: "Red comes at 3 seconds." if red else "Nothing.")
+    assert client.ask("Give a timeline.", visit, start_s=20, end_s=50).answer.splitlines() == [
+        "00:20.0 to 00:40.0: Nothing.",
+        "00:40.0 to 00:50.0: Red comes at 43 seconds.",
+    ]
+
+
 @pytest.mark.parametrize("schema", [None, {"type": "array", "items": {"type": "object"}}])
 def test_an_event_that_windows_cut_is_one_event(client, model, visit, schema):
     model(lambda _: '```json\n[{"start": "00:00.00", "end": "00:10.00", "caption": "Blue"}]\n```')
