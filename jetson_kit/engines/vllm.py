@@ -53,6 +53,9 @@ _JETSON_ENV = {"VLLM_USE_FLASHINFER_SAMPLER": "0"}
 # Even in eager mode the first request for a score calls torch.compile, which needs a compiler
 # and memory that no plan counts.
 _EAGER_ENV = {"TORCHDYNAMO_DISABLE": "1"}
+# Left to choose, vLLM may check a request with another backend than its core runs, which then
+# dies. xgrammar can also take minutes over a large schema.
+_ONE_GRAMMAR_BACKEND = {"backend": "guidance", "disable_additional_properties": True}
 _NGC_IMAGE = re.compile(r"/nvidia/vllm[:@]")
 _NGC_ENTRYPOINT = "/opt/nvidia/nvidia_entrypoint.sh"
 
@@ -94,6 +97,7 @@ class Vllm(Engine):
             "media-io-kwargs": _compact(_EVERY_FRAME) if media["video"] else None,
             # The default is 4 GiB of host memory, which a camera stream fills.
             "mm-processor-cache-gb": 0,
+            "structured-outputs-config": _compact(_ONE_GRAMMAR_BACKEND),
             "enable-auto-tool-choice": calls_tools,
             "tool-call-parser": "hermes" if calls_tools else None,
             "kv-cache-dtype": _kv_cache_dtype(job),

@@ -1,7 +1,7 @@
 """Shortening a conversation that has outgrown the plan. Chat clients resend all of it each time.
 
-The oldest media goes first, and then the oldest turns. The system prompt, the last question and
-the newest message always stay.
+Older media goes first, then the oldest turns, and the newest media last, since the questions are
+about it. The system prompt, the last question and the newest message always stay.
 """
 
 from collections.abc import Awaitable, Callable
@@ -104,7 +104,9 @@ def _possible_cuts(messages: list[Json]) -> list[_Cut]:
     steps = [n for n in range(last_question + 1, len(roles)) if roles[n] not in _RESULT_ROLES]
     spans = [span for starts in (turns, steps) for span in map(range, starts, starts[1:])]
     with_media = [index for span in spans for index in span if media_parts(messages[index])]
-    return [_Cut(range(n, n + 1), only_media=True) for n in with_media] + list(map(_Cut, spans))
+    cuts = [_Cut(range(n, n + 1), only_media=True) for n in with_media] + list(map(_Cut, spans))
+    newest = max((n for n, message in enumerate(messages) if media_parts(message)), default=-1)
+    return sorted(cuts, key=lambda cut: newest in cut.messages)
 
 
 def _with_notes(message: Json, *kinds: str) -> Json:

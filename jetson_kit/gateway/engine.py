@@ -3,7 +3,7 @@
 import asyncio
 import json
 import re
-from contextlib import AbstractAsyncContextManager, suppress
+from contextlib import AbstractAsyncContextManager
 from typing import Any
 
 import aiohttp
@@ -17,9 +17,6 @@ CONNECTION_ERRORS = (aiohttp.ClientError, asyncio.TimeoutError)
 
 _NO_TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=10)
 _TOKENIZE_TIMEOUT = aiohttp.ClientTimeout(total=20)
-# Below the 5 s after which engines close an idle connection, so that we never race with that.
-_KEEP_ALIVE_S = 2
-_RESENDS = 2
 
 
 class EngineClient:
@@ -27,7 +24,9 @@ class EngineClient:
         self.upstream = upstream
         headers = {"Authorization": f"Bearer {upstream.api_key}"} if upstream.api_key else {}
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE_S),
+            # vLLM closes idle connections unannounced. That looks like an engine that dropped a
+            # request, which must not be sent again, so no connection is used twice.
+            connector=aiohttp.TCPConnector(limit=0, force_close=True),
             headers=headers,
             cookie_jar=aiohttp.DummyCookieJar(),
         )
@@ -98,10 +97,6 @@ class EngineClient:
         url, body = self.upstream.url + path, EncodedBody(payload)
         headers = {"Content-Type": "application/json", "Content-Length": str(body.length)}
         options: dict[str, Any] = {"timeout": timeout, "allow_redirects": False, "headers": headers}
-        # vLLM 0.19 closes a connection just after an error reply, and does not announce it.
-        for _ in range(_RESENDS):
-            with suppress(aiohttp.ServerDisconnectedError, aiohttp.ClientOSError):
-                return await self._session.post(url, data=body.content(), **options)
         return await self._session.post(url, data=body.content(), **options)
 
 

@@ -12,7 +12,6 @@ from jetson_kit.errors import InputError
 from jetson_kit.gateway import tools
 from jetson_kit.gateway.arranging import merge_instructions
 from jetson_kit.gateway.budget import Budget, lower_max_tokens
-from jetson_kit.gateway.choices import escape_choices
 from jetson_kit.gateway.decoders import Decoders
 from jetson_kit.gateway.engine import CONNECTION_ERRORS
 from jetson_kit.gateway.exchange import HttpExchange
@@ -25,6 +24,7 @@ from jetson_kit.gateway.lifecycle import (
     run_request,
 )
 from jetson_kit.gateway.metrics import Metrics
+from jetson_kit.gateway.parameters import screen_parameters
 from jetson_kit.gateway.payloads import VIDEO, all_media, checked_payload
 from jetson_kit.gateway.queue import InFlightRequest, RequestQueue
 from jetson_kit.gateway.refusals import Json, RefusalError, bad_media, engine_lost, invalid
@@ -69,6 +69,7 @@ class Relay:
         is_chat, upstream = exchange.path != COMPLETIONS_PATH, request.engine.upstream
         payload = checked_payload(await self._receive(exchange, request), is_chat)
         name = model_name(payload.get("model"), upstream)
+        exchange.adjustments += screen_parameters(payload, upstream.limits, is_chat)
         payload["model"] = upstream.model
         self._queue.take_place(request)
         with ended_by_disconnect(exchange, request):
@@ -115,7 +116,6 @@ class Relay:
         self, payload: Json, exchange: HttpExchange, request: InFlightRequest, is_chat: bool
     ) -> None:
         notes, engine = exchange.adjustments, request.engine
-        escape_choices(payload)
         if not is_chat:
             if self._settings.fit:
                 notes += await Budget(payload, engine, is_chat).settle(0)

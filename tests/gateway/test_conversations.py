@@ -125,6 +125,19 @@ def test_the_oldest_turns_go_and_no_more_than_must(engine, client):
     assert engine.requests[0]["messages"] == [chat[0], *chat[11:]]
 
 
+def test_the_only_clip_outlasts_the_old_turns(engine, client):
+    messages = [said("user", video(samples.clip()), "First?"), said("assistant", "A bar.")]
+    for _ in range(12):
+        messages += [said("user", "Why?"), said("assistant", "word " * 200)]
+    reply = client.post(CHAT, json={"messages": [*messages, said("user", "Last?")]})
+    assert "earlier messages left out" in reply.headers[ADJUSTED]
+    sent = engine.requests[0]["messages"]
+    assert [shape(each["content"]) for each in (sent[0], sent[-1])] == [
+        ["MEDIA", "First?"],
+        ["Last?"],
+    ]
+
+
 def test_with_fitting_off_nothing_is_left_out(engine):
     chat = [said("user", FRAME), said("assistant", "word " * 3000), said("user", FRAME)]
     engine.errors = [(400, {"error": {"message": "This model's maximum context length is 2048"}})]

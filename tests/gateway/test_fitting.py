@@ -74,6 +74,7 @@ def test_a_picture_gives_way_to_text_and_text_is_never_cut(engine, client):
 
 
 def test_a_completion_is_clamped_too(engine, client):
+    client.gateway.open(replace(client.upstream, limits=replace(NANO, max_num_seqs=2)))
     for prompt in ("word " * 48, ["word", "word " * 48], [7] * 48, [[7], [7] * 48]):
         client.post("/v1/completions", json={"prompt": prompt, "max_tokens": 9000})
     assert [request["max_tokens"] for request in engine.requests] == [2000] * 4

@@ -25,6 +25,7 @@ from tests.gateway.support import (
     tool,
     video,
 )
+from tests.gateway.test_parameters import AT_THE_BOUNDS, UNSAFE
 from tests.media import samples
 from tests.testbed import free_port, real_vllm, wait_until
 from tests.testbed.support import answers
@@ -213,6 +214,25 @@ def test_a_choice_of_several_lines_after_another_choice_does_not_end_the_engine(
         forced = {"structured_outputs": {"choice": choices}}
         reply = sdk.chat.completions.create(**question(max_tokens=50, extra_body=forced))
         assert reply.choices[0].message.content.strip() in [each.strip() for each in choices]
+
+
+def test_patterns_that_only_one_backend_reads_do_not_end_the_engine(sdk):
+    for pattern, expected in (("yes", "yes"), ("(?i)no", "no"), (r"\p{L}{0}ok", "ok")):
+        forced = {"structured_outputs": {"regex": pattern}}
+        reply = sdk.chat.completions.create(**question(max_tokens=9, extra_body=forced))
+        assert reply.choices[0].message.content.lower() == expected
+
+
+@pytest.mark.parametrize(("options", "name"), UNSAFE, ids=str)
+def test_the_engine_outlives_what_would_end_or_hold_it(client, options, name):
+    assert client.post(CHAT, json=question(**options)).json()["error"]["param"] == name
+    assert client.post(CHAT, json=question(max_tokens=1)).status_code == 200
+
+
+@pytest.mark.parametrize("options", AT_THE_BOUNDS, ids=" ".join)
+def test_the_engine_outlives_what_is_passed(client, options):
+    client.post(CHAT, json=question(**{"max_tokens": 3, **options}))
+    assert client.post(CHAT, json=question(max_tokens=1)).status_code == 200
 
 
 def test_the_responses_api(sdk):
