@@ -1,4 +1,5 @@
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -16,7 +17,7 @@ from jetson_kit.cli.status import status_document
 from jetson_kit.cli.tasks import task_named
 from jetson_kit.errors import EngineError, KitError, NotEnoughMemoryError
 from jetson_kit.events import ignore
-from jetson_kit.host.daemon import Daemon, is_detached
+from jetson_kit.host.daemon import Daemon, confirm_through_starter, is_detached
 from jetson_kit.host.home import Home
 from jetson_kit.host.server_record import ServerRecord, current_server
 from jetson_kit.host.signals import Terminated
@@ -83,7 +84,10 @@ def serve(
             gateway,
             WatchdogConfig(not flags.no_verify, flags.check_every, flags.hang_timeout),
             Consent(
-                flags.offline, flags.allow_image_download, flags.allow_engine_fallback, confirm
+                flags.offline,
+                flags.allow_image_download,
+                flags.allow_engine_fallback,
+                confirm_through_starter if is_detached() else confirm,
             ),
             task_named,
             flags.replan,
@@ -121,7 +125,7 @@ def serve_detached(home: Home, ctx: typer.Context) -> ServerRecord:
         return record.pid == pid and record.state in ("ready", "recovering")
 
     arguments = ["serve", *as_arguments(ctx, choice_flags, ServeFlags)]
-    if code := Daemon(home, "server").detach(arguments, is_ready, lambda text: tell(text, end="")):
+    if code := Daemon(home, "server").detach(arguments, is_ready, partial(tell, end=""), confirm):
         raise typer.Exit(code)
     return current_server(home)
 

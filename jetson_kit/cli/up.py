@@ -35,6 +35,7 @@ from jetson_kit.webui import run as webui
 app = command_app()
 
 _QUESTION = "Describe this picture in one sentence."
+_CHECKS = ("Is there a house?", "Is there a person?")
 _LAST_STEPS = ["Ask the model about a built-in picture", "Start the web page"]
 
 
@@ -159,11 +160,17 @@ def _first_answer(home: Home) -> list[str]:
         picture = write_example_picture(home)
         with Client() as client:
             reply = client.ask(_QUESTION, picture, max_tokens=60, temperature=0)
+            scores = {question: client.score(question, picture).value for question in _CHECKS}
     except (KitError, OSError) as error:
         tell(f"Warning: The model did not answer about the built-in picture. {error}")
         return []
     answer = " ".join(reply.answer.split())
-    return ["", f"Picture:  {picture}", f"Question: {_QUESTION}", f"Answer:   {answer}"]
+    checks = [
+        f"Check:    {question} {'Yes' if score >= 0.5 else 'No'}, with a score of {score:.2f}."
+        for question, score in scores.items()
+        if score is not None
+    ]
+    return ["", f"Picture:  {picture}", f"Question: {_QUESTION}", f"Answer:   {answer}", *checks]
 
 
 def _next_commands(detach: bool) -> list[str]:

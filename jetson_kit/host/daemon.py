@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TextIO
 
 from jetson_kit.engines.secret_flags import secret_variables, with_variables
 from jetson_kit.errors import BusyError, HostError
@@ -21,12 +20,23 @@ from jetson_kit.host.signals import HungUp
 
 _DETACHED_MARK = "_JETSON_COSMOS_DETACHED"
 _POLL_S = 0.05
+_YES = b"yes"
 _SWITCH = ("jetson-cosmos switch MODEL, to change its model",)
 
 
 def is_detached() -> bool:
     """Whether this process is the background half of a `--detach`."""
     return _DETACHED_MARK in os.environ
+
+
+def confirm_through_starter(question: str) -> bool:
+    """For the background half: has the command that waits for it ask. No, once that has left."""
+    from multiprocessing.connection import Connection
+
+    with suppress(OSError, EOFError), Connection(os.dup(0)) as starter:
+        starter.send_bytes(question.encode())
+        return starter.recv_bytes() == _YES
+    return False
 
 
 @dataclass(frozen=True)
@@ -94,29 +104,47 @@ class Daemon:
         return True
 
     def detach(
-        self, args: Sequence[str], is_ready: Callable[[int], bool], relay: Callable[[str], None]
+        self,
+        args: Sequence[str],
+        is_ready: Callable[[int], bool],
+        relay: Callable[[str], None],
+        confirm: Callable[[str], bool] = lambda question: False,
     ) -> int:
         """Run `jetson-cosmos ARGS` in the background, relaying its output until `is_ready(pid)`.
 
         Returns 0 then, or its exit code if it ended first. Ctrl-C before that stops it.
+        Meanwhile `confirm` answers its questions, which come over its standard input.
         """
+        from multiprocessing.connection import Pipe
+
         if self.pid() is not None:
             raise self._busy()
         self.home.state.mkdir(parents=True, exist_ok=True)
         variables = secret_variables(args) | {_DETACHED_MARK: "1", "PYTHONUNBUFFERED": "1"}
         with suppress(FileNotFoundError):
             self.log_file.replace(self.log_file.with_suffix(".log.1"))
-        with self.log_file.open("ab") as output, self.log_file.open(errors="replace") as log:
+        ours, theirs = Pipe()
+        with ours, self.log_file.open("ab") as output, self.log_file.open(errors="replace") as log:
+
+            def attend() -> None:
+                # What it wrote before a question is shown before that question.
+                asks = ours.poll()
+                relay(log.read())
+                if asks:
+                    with suppress(EOFError, ConnectionError):
+                        ours.send_bytes(_YES if confirm(ours.recv_bytes().decode()) else b"no")
+
             child = subprocess.Popen(
                 [*python_module("jetson_kit"), *with_variables(args)],
-                stdin=subprocess.DEVNULL,
+                stdin=theirs.fileno(),
                 stdout=output,
                 stderr=output,
                 env={**os.environ, **variables},
                 start_new_session=True,
             )
+            theirs.close()
             try:
-                return self._wait(child, log, is_ready, relay)
+                return self._wait(child, attend, is_ready, relay)
             except HungUp:
                 # A start takes minutes, and a dropped SSH connection must not undo it.
                 raise
@@ -128,7 +156,7 @@ class Daemon:
     def _wait(
         self,
         child: "subprocess.Popen[bytes]",
-        log: TextIO,
+        attend: Callable[[], None],
         is_ready: Callable[[int], bool],
         relay: Callable[[str], None],
     ) -> int:
@@ -136,7 +164,7 @@ class Daemon:
         while True:
             code = child.poll()
             ready = code is None and is_ready(child.pid)
-            relay(log.read())
+            attend()
             if not disk_was_full and (disk_was_full := self._disk_is_full()):
                 relay(f"Warning: The disk of {self.log_file} is full, so messages are lost.\n")
             if ready:

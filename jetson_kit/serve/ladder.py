@@ -1,6 +1,6 @@
-"""What to try when a first start fails: a switch, then another image, then another engine.
+"""The workarounds for a first start that fails: switches, other images and another engine.
 
-profiles/recovery.toml has the switches and the bounds.
+recovery.py decides their order. profiles/recovery.toml has the switches and the bounds.
 """
 
 from collections.abc import Callable, Iterator
@@ -54,21 +54,40 @@ class Ladder:
     def _catalog(self) -> Catalog:
         return jobs.catalog_of(self._home)
 
-    def next_plan(self, failure: Failure, *, out_of_plans: bool) -> Plan | None:
-        """`out_of_plans` says that no other memory plan is left for this job."""
-        plan, diagnosis = failure.plan, failure.diagnosis
-        self._failed[Workaround.of(plan.job)] = diagnosis
-        if self._usual.choices.engine_flags and diagnosis.kind in _CAUSED_BY_FLAGS:
+    def record(self, failure: Failure) -> None:
+        self._failed[Workaround.of(failure.plan.job)] = failure.diagnosis
+
+    def with_switch(self, failure: Failure) -> Plan | None:
+        plan, job, diagnosis = failure.plan, failure.plan.job, failure.diagnosis
+        used_up = len(job.switches.names) >= self._catalog.recovery.max_switches
+        if used_up or self._is_users_mistake(diagnosis):
             return None
-        following = self._with_switch(plan, diagnosis)
-        wrong_image = "other_image" in diagnosis.switches
-        # Without Docker no image can be tried, which must not hide why the start failed.
-        with suppress(HostError):
-            if following is None and wrong_image:
-                following = self._on_other_image(plan, diagnosis)
-            if following is None and out_of_plans and (wrong_image or diagnosis.memory):
-                following = self._on_other_engine(plan.job, diagnosis)
-        return following
+        for name in diagnosis.switches:
+            switch = self._catalog.switches.get(name)
+            if switch is None or job.engine not in switch.engines or name in job.switches.names:
+                continue
+            switched = with_switches(job, self._catalog, (*job.switches.names, name))
+            following = replace(plan, job=switched, proven=False)
+            if self._effect_of(following) != self._effect_of(plan):
+                self._emit(Note(f"{diagnosis.summary} Starting again {switch.summary}."))
+                return following
+        return None
+
+    def on_other_image(self, failure: Failure) -> Plan | None:
+        diagnosis = failure.diagnosis
+        if "other_image" in diagnosis.switches and not self._is_users_mistake(diagnosis):
+            # Without Docker no image can be tried, which must not hide why the start failed.
+            with suppress(HostError):
+                return self._next_image(failure.plan, diagnosis)
+        return None
+
+    def on_other_engine(self, failure: Failure) -> Plan | None:
+        diagnosis = failure.diagnosis
+        may_help = diagnosis.memory or "other_image" in diagnosis.switches
+        if may_help and not self._is_users_mistake(diagnosis):
+            with suppress(HostError):
+                return self._next_engine(failure.plan.job, diagnosis)
+        return None
 
     def remember(self, job: Job) -> None:
         """Make the next start go straight to the job that has just passed its self-test."""
@@ -89,27 +108,15 @@ class Ladder:
         error.alternatives += tuple(dict.fromkeys(self._alternatives))
         return error
 
-    def _with_switch(self, plan: Plan, diagnosis: Diagnosis) -> Plan | None:
-        job = plan.job
-        if len(job.switches.names) >= self._catalog.recovery.max_switches:
-            return None
-        for name in diagnosis.switches:
-            switch = self._catalog.switches.get(name)
-            if switch is None or job.engine not in switch.engines or name in job.switches.names:
-                continue
-            switched = with_switches(job, self._catalog, (*job.switches.names, name))
-            following = replace(plan, job=switched, proven=False)
-            if self._effect_of(following) != self._effect_of(plan):
-                self._emit(Note(f"{diagnosis.summary} Starting again {switch.summary}."))
-                return following
-        return None
+    def _is_users_mistake(self, diagnosis: Diagnosis) -> bool:
+        return bool(self._usual.choices.engine_flags) and diagnosis.kind in _CAUSED_BY_FLAGS
 
     def _effect_of(self, plan: Plan) -> object:
         """A switch changes nothing if it is on already, or if the user's own flag wins over it."""
         launch = launch_of(self._home, plan)
         return flags.given(launch.flags), launch.env, launch.files
 
-    def _on_other_image(self, plan: Plan, diagnosis: Diagnosis) -> Plan | None:
+    def _next_image(self, plan: Plan, diagnosis: Diagnosis) -> Plan | None:
         if self._other_images >= self._catalog.recovery.max_other_images:
             return None
         failed = plan.job
@@ -133,7 +140,7 @@ class Ladder:
                     return prepared if prepared.proven else replace(plan, job=job, proven=False)
         return None
 
-    def _on_other_engine(self, failed: Job, diagnosis: Diagnosis) -> Plan | None:
+    def _next_engine(self, failed: Job, diagnosis: Diagnosis) -> Plan | None:
         if failed.engine != self._usual.engine:
             # A remembered fallback has failed, so the usual engine gets another chance.
             for job in self._new([self._usual]):

@@ -1,4 +1,7 @@
-"""The server's state, for clients of the gateway, for other commands and for systemd."""
+"""The server's state, for clients of the gateway, for other commands and for systemd.
+
+Nothing else opens or pauses the gateway, so the three cannot disagree.
+"""
 
 import os
 import threading
@@ -9,10 +12,11 @@ from typing import Any
 
 from jetson_kit.diagnose.diagnosis import Diagnosis
 from jetson_kit.errors import KitError, NotEnoughMemoryError
-from jetson_kit.gateway.server import Gateway
+from jetson_kit.gateway.server import Gateway, Upstream
 from jetson_kit.host.control import Message
 from jetson_kit.host.daemon import Daemon
 from jetson_kit.host.home import Home
+from jetson_kit.host.plan_summary import PlanSummary
 from jetson_kit.host.server_record import ServerRecord, save_server
 from jetson_kit.host.systemd_notify import notify
 from jetson_kit.planning.failures import Failure
@@ -33,14 +37,39 @@ class ServerState:
         self._lock = threading.RLock()
         self._saved = False
 
-    def update(self, **changed: Any) -> None:
+    def open(self, upstream: Upstream, plan: PlanSummary, choices: Choices | None = None) -> None:
+        """An engine is ready for requests. Without `choices`, they are as before."""
+        chosen = asdict(choices) if choices else self.record.choices
         with self._lock:
-            record = self.record = replace(self.record, **changed)
-            if self.gateway and record.state in ("starting", "recovering"):
-                self.gateway.pause(record.state, record.detail)
-            notify(f"{record.state} {record.detail}", ready=record.state == "ready")
-            self._saved = False
-            self.keep_saved()
+            if self.gateway:
+                self.gateway.open(upstream)
+            self._update(state="ready", detail="", plan=plan, attempts=[], choices=chosen)
+
+    def pause(self, failure: Diagnosis | None) -> None:
+        """The engine has failed, or else must make way for another."""
+        if failure:
+            self._update(state="recovering", detail=failure.summary, last_failure=_dated(failure))
+        else:
+            self._update(state="recovering", detail="stopping the engine")
+
+    def end(self, error: KitError | None) -> None:
+        """`serve` ends, and its gateway has closed."""
+        if error is None:
+            self._update(state="stopped", detail="")
+            return
+        # A refusal has no engine's diagnosis behind it.
+        refusal = Diagnosis("refused", error.message, error.next_step or "", error.evidence)
+        last_failure = self.record.last_failure or _dated(refusal)
+        self._update(state="failed", detail=error.message, last_failure=last_failure)
+
+    def report(self, detail: str) -> None:
+        """What goes on while no engine is ready."""
+        self._update(detail=detail)
+
+    def count_restart(self) -> None:
+        if self.gateway:
+            self.gateway.count_restart()
+        self._update(restarts=self.record.restarts + 1)
 
     def keep_saved(self) -> None:
         """A full disk must not end a server that works. The file follows when there is room."""
@@ -57,18 +86,18 @@ class ServerState:
         with self._lock:
             if self.wanted or self.record.state != "ready":
                 return {"accepted": False}
-            self.update(last_switch={"model": choices.model, "outcome": "running", "error": None})
+            self._update(last_switch={"model": choices.model, "outcome": "running", "error": None})
             self.wanted = choices
         return {"accepted": True}
 
     def end_switch(self, error: KitError | None) -> None:
         ending = {"outcome": "failed" if error else "done", "error": error and _as_json(error)}
         with self._lock:
-            self.update(last_switch={**(self.record.last_switch or {}), **ending})
+            self._update(last_switch={**(self.record.last_switch or {}), **ending})
             self.wanted = None
 
     def on_phase(self, plan: Plan, phase: str) -> None:
-        self.update(
+        self._update(
             detail=phase, model=plan.job.checkpoint.name, plan=plan_document(self._home, plan)
         )
 
@@ -83,22 +112,24 @@ class ServerState:
             "diagnosis": failure.diagnosis.as_json(),
         }
         attempts = [*self.record.attempts, attempt][-_ATTEMPTS_KEPT:]
-        self.on_failure(failure.diagnosis, attempts=attempts)
+        self._update(last_failure=_dated(failure.diagnosis), attempts=attempts)
 
-    def on_failure(self, diagnosis: Diagnosis, **changed: Any) -> None:
-        when = datetime.now(timezone.utc).isoformat(timespec="seconds")
-        self.update(last_failure={**diagnosis.as_json(), "time": when}, **changed)
-
-    def on_error(self, error: KitError) -> None:
-        if self.record.last_failure is None:
-            # No engine's diagnosis stands behind it.
-            remedy = error.next_step or ""
-            self.on_failure(Diagnosis("refused", error.message, remedy, error.evidence))
-        self.update(state="failed", detail=error.message)
+    def _update(self, **changed: Any) -> None:
+        with self._lock:
+            record = self.record = replace(self.record, **changed)
+            if self.gateway and record.state in ("starting", "recovering"):
+                self.gateway.pause(record.state, record.detail)
+            notify(f"{record.state} {record.detail}", ready=record.state == "ready")
+            self._saved = False
+            self.keep_saved()
 
 
 def choices_from(fields: dict[str, Any]) -> Choices:
     return Choices(**{**fields, "engine_flags": tuple(fields["engine_flags"])})
+
+
+def _dated(diagnosis: Diagnosis) -> dict[str, Any]:
+    return {**diagnosis.as_json(), "time": datetime.now(timezone.utc).isoformat(timespec="seconds")}
 
 
 def _as_json(error: KitError) -> dict[str, Any]:

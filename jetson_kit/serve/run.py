@@ -63,10 +63,7 @@ def serve(
             with uninterrupted():
                 state.gateway = None
                 remove_leftovers(home)
-                if ending:
-                    state.on_error(ending)
-                else:
-                    state.update(state="stopped", detail="")
+                state.end(ending)
 
 
 def _supervise(
@@ -83,7 +80,7 @@ def _supervise(
         except OSError as error:
             emit(WarningEvent(f"The next boot will have the old model: {error}"))
 
-    state.update(detail="checking the model and the engine")
+    state.report("checking the model and the engine")
     job = _usual_job(home, options, emit)
     task = options.task_named(job.task)
     budget = budget_for(read_memory().total, job.target.profile)

@@ -9,21 +9,21 @@ from jetson_kit.client.self_test import Verdict
 from jetson_kit.diagnose.diagnosis import Diagnosis
 from jetson_kit.diagnose.milestones import phase_of
 from jetson_kit.engines.registry import engine_of
-from jetson_kit.errors import EngineError, KitError, NotEnoughMemoryError, ServerError
-from jetson_kit.events import Emit, Note, WarningEvent
+from jetson_kit.errors import ServerError
+from jetson_kit.events import Emit, WarningEvent
 from jetson_kit.host.caches import drop_caches
 from jetson_kit.host.home import Home
 from jetson_kit.host.systemd_notify import extend_start_timeout, in_a_unit
 from jetson_kit.planning.detect import Memory
-from jetson_kit.planning.failures import MEMORY_NOISE, Failure, is_stopgap
+from jetson_kit.planning.failures import MEMORY_NOISE, Failure
 from jetson_kit.planning.plan import Job, Plan
-from jetson_kit.planning.recover import MAX_STARTS, GiveUp, changes, recover
-from jetson_kit.prepare.plans import memory_now, with_advice
+from jetson_kit.prepare.plans import memory_now
 from jetson_kit.serve.clock import Clock
 from jetson_kit.serve.instance import Instance
 from jetson_kit.serve.ladder import Ladder
 from jetson_kit.serve.launcher import Launcher
 from jetson_kit.serve.phases import PhaseTimer
+from jetson_kit.serve.recovery import Recovery
 from jetson_kit.serve.task import Task
 
 _POLL_S = 0.1
@@ -54,26 +54,11 @@ class Starter:
         self._told_of_caches, self._unit_dropped_caches = False, in_a_unit()
 
     def start(self, plan: Plan, ladder: Ladder | None = None) -> Instance:
-        """Without a ladder, only a lack of memory leads to another start."""
-        failures: list[Failure] = []
+        recovery = Recovery(self.home, self.emit, self.reclaim_memory, ladder)
         while isinstance(started := self._attempt(plan), Failure):
-            failure, diagnosis = started, started.diagnosis
-            self._on_failure(failure)
-            failures.append(failure)
-            may_go_on = diagnosis.memory or (ladder and diagnosis.switches)
-            memory = self.reclaim_memory(plan, diagnosis) if may_go_on else plan.memory
-            following = recover(failures, memory)
-            gave_up = isinstance(following, GiveUp)
-            if ladder and (other := ladder.next_plan(failure, out_of_plans=gave_up)):
-                plan, failures = other, []
-            elif isinstance(following, GiveUp):
-                error = self._error(failure, following, memory)
-                raise ladder.with_attempts(error) if ladder else error
-            else:
-                self._announce(failures, following)
-                plan = following
-        if is_stopgap(plan, failures):
-            started.stands_in_for = failures[0].plan
+            self._on_failure(started)
+            plan = recovery.next_plan(started)
+        started.stands_in_for = recovery.better_than(plan)
         return started
 
     def start_once(self, plan: Plan, limit_s: float = math.inf) -> Instance | Diagnosis:
@@ -167,27 +152,6 @@ class Starter:
         if verdict.outcome == "inconclusive":
             self.emit(WarningEvent(self._task.explain_inconclusive(verdict)))
         return None
-
-    def _announce(self, failures: list[Failure], following: Plan) -> None:
-        plan, summary = failures[-1].plan, failures[-1].diagnosis.summary
-        count = f"Start {len(failures) + 1} of {MAX_STARTS}"
-        self.emit(Note(f"{summary} {count}, with {changes(plan, following)}."))
-        for caution in following.cautions:
-            if caution not in plan.cautions:
-                self.emit(WarningEvent(caution))
-
-    def _error(self, failure: Failure, verdict: GiveUp, memory: Memory) -> KitError:
-        diagnosis = failure.diagnosis
-        if not diagnosis.memory:
-            return EngineError(
-                diagnosis.summary,
-                evidence=[*diagnosis.evidence, "The whole log: jetson-cosmos logs"],
-                next_step=diagnosis.remedy,
-            )
-        error = NotEnoughMemoryError(
-            f"{diagnosis.summary} {verdict.reason}", evidence=diagnosis.evidence
-        )
-        return with_advice(error, self.home, failure.plan.job, memory)
 
 
 def _too_slow(limit_s: float) -> Diagnosis:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 
 from jetson_kit.backoff import Backoff
 from jetson_kit.diagnose.diagnosis import Diagnosis
@@ -13,9 +13,8 @@ from jetson_kit.host.daemon import Daemon
 from jetson_kit.host.home import Home
 from jetson_kit.host.learned import save_learned
 from jetson_kit.host.server_record import ServerRecord
-from jetson_kit.planning.failures import MEMORY_NOISE, Failure
 from jetson_kit.planning.plan import Choices, Job, Plan
-from jetson_kit.planning.recover import changes, recover
+from jetson_kit.planning.recover import changes
 from jetson_kit.planning.remember import learn
 from jetson_kit.planning.workarounds import Workaround
 from jetson_kit.prepare import jobs
@@ -26,6 +25,7 @@ from jetson_kit.serve.clock import Clock
 from jetson_kit.serve.instance import Instance, remove_leftovers
 from jetson_kit.serve.ladder import Consent, Ladder
 from jetson_kit.serve.launcher import Launcher
+from jetson_kit.serve.recovery import plan_for_restart
 from jetson_kit.serve.reporting import ServerState
 from jetson_kit.serve.starting import Starter
 from jetson_kit.serve.task import Task
@@ -71,8 +71,8 @@ class Supervisor:
             failure, plan = self._watch(instance), replace(instance.plan, proven=True)
             if failure:
                 instance = self._keep_starting(self._plan_after(plan, failure))
-                self.gateway.count_restart()
-                self._open(instance, restarts=self.state.record.restarts + 1)
+                self.state.count_restart()
+                self._open(instance)
             elif self.state.wanted:
                 instance = self._switch(plan, self.state.wanted)
             elif self._is_tuning():
@@ -102,7 +102,7 @@ class Supervisor:
         self._better = BetterPlan(self.clock)
         # With the folder in full, so that `tune` finds it from anywhere.
         named = usual.choices.model if usual.checkpoint.source else str(usual.checkpoint.folder)
-        return self._open(instance, choices=asdict(replace(usual.choices, model=named)))
+        return self._open(instance, replace(usual.choices, model=named))
 
     def _watch(self, instance: Instance) -> Diagnosis | None:
         """Until the engine fails, or has to make way. Either way it is removed."""
@@ -117,24 +117,15 @@ class Supervisor:
 
         try:
             watchdog = Watchdog(instance, self.config, self.gateway, self.clock)
-            if failure := watchdog.wait_for_failure(must_make_way):
-                self.state.on_failure(failure, state="recovering", detail=failure.summary)
-            else:
-                self.state.update(state="recovering", detail="stopping the engine")
+            failure = watchdog.wait_for_failure(must_make_way)
+            self.state.pause(failure)
             return failure
         finally:
             instance.remove()
 
     def _plan_after(self, plan: Plan, failure: Diagnosis) -> Plan:
-        memory, following = self._starter.reclaim_memory(plan), plan
-        smaller = recover([Failure(plan, failure, oom_killed=True)], memory)
-        better = self._better.if_due()
-        if isinstance(smaller, Plan) and smaller.settings != plan.settings:
-            self._better.give_up(plan)
-            following = smaller
-        elif better and not failure.memory:
-            fits = memory.available >= better.memory.available - MEMORY_NOISE
-            following = better if fits else plan
+        memory = self._starter.reclaim_memory(plan)
+        following = plan_for_restart(plan, failure, memory, self._better)
         self.emit(WarningEvent(f"{failure.summary} Restarting with {changes(plan, following)}."))
         return following
 
@@ -151,7 +142,7 @@ class Supervisor:
         return self._keep_starting(plan)
 
     def _switch(self, old: Plan, choices: Choices) -> Instance:
-        self.state.update(detail=f"changing the model to {choices.model}")
+        self.state.report(f"changing the model to {choices.model}")
         self.emit(Note(f"Changing the model to {choices.model}."))
         self._starter.reclaim_memory(old)
         try:
@@ -170,11 +161,11 @@ class Supervisor:
         return instance
 
     def _plan_after_tune(self, plan: Plan) -> Plan:
-        self.state.update(detail=PAUSED_FOR_TUNE)
+        self.state.report(PAUSED_FOR_TUNE)
         self.emit(Note("The engine is stopped while tune runs."))
         while self._is_tuning():
             self.clock.sleep(0.2)
-        self.state.update(detail="starting again after tune")
+        self.state.report("starting again after tune")
         remove_leftovers(self.home)
         self._starter.reclaim_memory(plan)
         self._better = BetterPlan(self.clock)
@@ -197,12 +188,12 @@ class Supervisor:
                 pause_s = pauses.next_pause()
                 if isinstance(error, HostError):
                     pause_s = min(pause_s, _LONGEST_PAUSE_FOR_DOCKER_S)
-                self.state.update(detail=f"{cause} The next try is in {pause_s:g} s.")
+                self.state.report(f"{cause} The next try is in {pause_s:g} s.")
                 self.emit(WarningEvent(self.state.record.detail))
             self.clock.sleep(pause_s)
             self._starter.reclaim_memory(plan)
 
-    def _open(self, instance: Instance, **changed: object) -> Instance:
+    def _open(self, instance: Instance, choices: Choices | None = None) -> Instance:
         plan, upstream = replace(instance.plan, proven=True), instance.upstream()
         if instance.stands_in_for:
             self._better.give_up(instance.stands_in_for)
@@ -215,11 +206,10 @@ class Supervisor:
             if self._better.plan is None:
                 with suppress(OSError):
                     save_learned(self.home, plan.job, learned)
-        self.gateway.open(upstream)
         document = replace(
             plan_document(self.home, plan),
             max_model_len=upstream.limits.max_model_len if plan.job.chats else None,
             image_id=instance.running.image_id,
         )
-        self.state.update(state="ready", detail="", plan=document, attempts=[], **changed)
+        self.state.open(upstream, document, choices)
         return instance
