@@ -20,12 +20,9 @@ AllFlag = Annotated[
 _WIDTH = 100
 _MOST_ROWS = 17
 _ON_DISK = {"absent": "no", "partial": "partly", "downloaded": "yes"}
-_TESTED_WITH = {"ran": "a test model", "parser": "its parser", "docs": "its docs"}
-_LEGEND = """\
-TESTED WITH says how the engine was checked. No Cosmos checkpoint and no Jetson was part of it.
-  a test model  The real engine served a small model, or one with random weights.
-  its parser    The engine's own argument parser or request handler accepted our command.
-  its docs      The command was written from the engine's documentation."""
+_UNTESTED = """\
+Generation and policies are experimental. No engine was tested on a Jetson or with a Cosmos
+checkpoint; docs/engines.md says how far each was checked."""
 
 
 @app.callback(invoke_without_command=True, epilog="Example: jetson-cosmos models --all")
@@ -89,7 +86,10 @@ def _show_what_fits(entries: list[Entry], paths: list[Entry]) -> None:
         and (path := best[default["name"]])
     ):
         name = f"{default['name']}, the default: " if default["default"] else ""
-        why = path["why_not"] or _verdict(path)
+        why = (
+            path["why_not"]
+            or f"{format_size(path['over_mib'] * MIB)} over the available memory, so it may fail."
+        )
         for line in textwrap.wrap(name + why, _WIDTH, break_on_hyphens=False):
             say(line)
     if others := [entry for entry in entries if entry not in shown]:
@@ -100,15 +100,44 @@ def _show_what_fits(entries: list[Entry], paths: list[Entry]) -> None:
 
 def _show_all(entries: list[Entry], paths: list[Entry]) -> None:
     _table(("MODEL", "SIZE", "ON DISK"), [_cells(entry) for entry in entries], entries)
-    columns = "  {:<10}{:<14}{:<14}"
-    say("\n" + columns.format("TASK", "ENGINE", "TESTED WITH") + "FITS HERE")
-    for name in dict.fromkeys(path["model"] for path in paths):
-        say(name)
-        for path in (each for each in paths if each["model"] == name):
-            start = columns.format(path["task"], path["engine"], _TESTED_WITH[path["level"]])
-            lines = textwrap.wrap(_verdict(path), _WIDTH - len(start), break_on_hyphens=False)
-            say(start + ("\n" + " " * len(start)).join(lines))
-    say(f"\n{_LEGEND}\nGeneration and policies are experimental.")
+    say("\nWhat runs here:")
+    for name in dict.fromkeys(path["model"] for path in paths if path["runs"]):
+        engines = (_engine(path) for path in paths if path["model"] == name and path["runs"])
+        _say_item(f"{name}: {', '.join(engines)}")
+    if refusals := _refusals(paths):
+        say("\nWhy the rest does not:")
+    for refusal in refusals:
+        _say_item(refusal)
+    say(f"\n{_UNTESTED}")
+
+
+def _engine(path: Entry) -> str:
+    over = f"{format_size(path['over_mib'] * MIB)} over, so it may fail" if path["over_mib"] else ""
+    task = "" if path["task"] == "reason" else f"--task {path['task']}"
+    remarks = "; ".join(filter(None, [task, over]))
+    return f"{path['engine']} ({remarks})" if remarks else str(path["engine"])
+
+
+def _refusals(paths: list[Entry]) -> list[str]:
+    """Each reason once. One that is about a model follows the names of all that it is true of."""
+    models_of: dict[str, dict[str, None]] = {}
+    for path in (each for each in paths if not each["runs"]):
+        reason = path["why_not"].replace(path["model"], "this model")
+        models = models_of.setdefault(reason, {})
+        if reason != path["why_not"]:
+            models[path["model"]] = None
+    return [
+        f"{', '.join(models)}: {reason[0].upper()}{reason[1:]}" if models else reason
+        for reason, models in sorted(models_of.items(), key=lambda item: bool(item[1]))
+    ]
+
+
+def _say_item(text: str) -> None:
+    say(
+        textwrap.fill(
+            text, _WIDTH, initial_indent="  ", subsequent_indent="    ", break_on_hyphens=False
+        )
+    )
 
 
 def _cells(entry: Entry) -> tuple[str, ...]:
@@ -129,11 +158,3 @@ def _table(header: tuple[str, ...], rows: list[tuple[str, ...]], entries: list[E
 def _brief(summary: str) -> str:
     model, converted, _ = summary.partition(", a third party's conversion")
     return f"Unofficial {model}" if converted else summary
-
-
-def _verdict(path: Entry) -> str:
-    if not path["runs"]:
-        return f"no. {path['why_not']}"
-    if path["over_mib"]:
-        return f"{format_size(path['over_mib'] * MIB)} over the available memory, so it may fail."
-    return "yes"

@@ -92,6 +92,21 @@ def test_switches_reach_the_launch_and_the_users_flags_win():
     assert "--enforce-eager" not in own.flags and value(own, "--seed") == "1"
 
 
+@pytest.mark.parametrize("machine", [ORIN_6, ORIN_7, THOR, THOR_39])
+def test_every_board_has_a_second_image_for_the_ladder(machine):
+    assert other_images(job_on(machine))
+
+
+@pytest.mark.parametrize("machine", [ORIN_6, ORIN_7, THOR, THOR_39])
+@pytest.mark.parametrize("flags", [(), ("--enforce-eager",), ("--no-enforce-eager",)])
+def test_compiled_code_is_kept_and_eager_mode_compiles_none(machine, flags):
+    launch = launch_of(job_on(machine, engine_flags=flags))
+    (kept,) = launch.volumes.values()
+    for cache in ("CUDA_CACHE_PATH", "TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR"):
+        assert launch.env[cache].startswith(f"{kept}/")
+    assert ("TORCHDYNAMO_DISABLE" in launch.env) == ("--enforce-eager" in launch.flags)
+
+
 def test_other_images_are_offered_unless_the_user_chose_one():
     assert other_images(job_on(THOR)) == [CATALOG.images["thor-r38-lab"]]
     assert other_images(job_on(THOR, image="own:1")) == []

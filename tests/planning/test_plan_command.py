@@ -189,7 +189,8 @@ def test_models_shows_what_fits_on_one_screen(kit, board, most_lines):
 def test_models_never_says_yes_of_a_model_that_is_over(kit):
     said = kit.on_board(NANO).run("models", "--all").stdout
     assert max(map(len, said.splitlines())) <= 100
-    assert "MiB over" in said.partition("\ncosmos-reason2-8b-gguf\n")[2].splitlines()[0]
-    assert " ran " not in said
+    assert "MiB over" in said.partition("  cosmos-reason2-8b-gguf: ")[2].splitlines()[0]
+    assert said.count("nim cannot run") == said.count("newer GPU") == 1
+    assert len(said.splitlines()) <= 70 and "parser" not in said
     busy = kit.on_board(NANO, available_kib=6_000_000).run("models").stdout
     assert "cosmos-reason2-2b, the default: 0.8 GiB over" in busy

@@ -1,7 +1,9 @@
 """The main job on real engines and real models."""
 
 import pytest
+from PIL import Image
 
+from jetson_kit.client.api import Client
 from tests.serve.server import Server
 from tests.testbed import free_port, wait_until
 from tests.testbed.browser import caption_from_webcam, install_webui
@@ -49,11 +51,34 @@ def test_up_on_a_bare_pc_installs_and_serves_the_stand_in(kit):
     status = kit.json("status")
     assert (status["state"], status["plan"]["engine"]) == ("ready", "transformers")
     assert status["webui"] in done.stdout
-    assert server.names("green")
+    assert "no scores" not in done.stderr and "left from right" not in done.stderr
+    shown = dict(line.split(":", 1) for line in done.stdout.splitlines() if ":  " in line)
+    assert "house" in shown["Answer"].lower()
+    assert "Is there a house? Yes, with a score of" in done.stdout
+    assert "Is there a person? No, with a score of" in done.stdout
+    # Another picture, after one whose features the engine has kept.
+    Image.new("RGB", (640, 480), "gray").save(kit.folder / "wall.png")
+    with Client(status["url"]) as client:
+        assert client.score("Is there a house?", kit.folder / "wall.png").value < 0.5
     workload = ["--workload", "text", "--requests", "2", "--out", kit.folder / "bench"]
     assert kit.run("bench", *workload, timeout=300).returncode == 0
     kit.json("stop")
     wait_until(lambda: not kit.processes(), 30, "every process to end")
+
+
+@pytest.mark.peers
+def test_real_vllm_without_a_compiler_is_mended_before_it_is_ready(
+    kit, docker_host, vllm_image, smolvlm_dir
+):
+    kit.use_docker(docker_host).on_board("agx-orin-64-r36")
+    server = Server(kit, "--image", vllm_image, "--model", smolvlm_dir)
+    started = server.start("--max-model-len", "2048", "--max-image-pixels", "307200", timeout=1200)
+    assert "Starting again in eager mode" in started.stderr
+    Image.new("RGB", (320, 240), "green").save(kit.folder / "green.png")
+    status = kit.json("status")
+    with Client(status["url"]) as client:
+        assert client.score("Is this green?", kit.folder / "green.png").value > 0.5
+    assert (status["last_failure"]["kind"], status["restarts"]) == ("compile_failed", 0)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,8 @@
 """What `up` says first and last."""
 
 import json
+import os
+import pty
 from types import SimpleNamespace
 
 import pytest
@@ -36,6 +38,35 @@ def test_it_lists_its_steps_first_and_ends_with_an_answer(kit, docker_host, stan
     shown = {key: text.strip() for key, _, text in (line.partition(":") for line in said)}
     again = kit.json("ask", shown["Question"], shown["Picture"])
     assert shown["Answer"] and shown["Answer"] == again["answer"].strip()
+
+
+@pytest.mark.stack
+@pytest.mark.parametrize("typed", ["y", pytest.param("n", marks=pytest.mark.peers)])
+def test_at_a_terminal_it_asks_before_a_large_download(
+    kit, docker_host, registry, standin, tmp_path, typed
+):
+    kit.use_docker(docker_host).on_board("super-nano-r36")
+    other = f"{registry}/absent:1"
+    (kit.home / "profiles").mkdir(parents=True)
+    (kit.home / "profiles/own.toml").write_text(
+        f'[images.orin-r36]\ntag = "{standin.image}"\n'
+        f'[images.orin-r36-tutorial]\ntag = "{other}"\ndisk_gb = 3\n'
+        '[recovery]\nlast_engine = ""\n'
+    )
+    standin.figures["log"] = "CUDA error: no kernel image is available for execution on the device"
+    terminal, user = pty.openpty()
+    os.write(terminal, f"{typed}\n".encode())
+    model = ["--model", fake_checkpoint(tmp_path / "reason2")]
+    ports = ["--port", free_port(), "--webui-port", free_port()]
+    install_webui(kit)
+    process = kit.popen("up", *model, *ports, stdin=user)
+    _, told = process.communicate(timeout=300)
+    os.close(terminal)
+    os.close(user)
+    assert process.returncode == 8, told
+    assert f"Download {other} (about 3 GB on disk) and try it? [y/N]" in told
+    assert (f"Pulling {other}" in told) == (typed == "y")
+    assert ("--allow-image-download" in told) == (typed != "y")
 
 
 def test_the_download_is_announced_before_it_begins(monkeypatch, tmp_path):
