@@ -10,7 +10,7 @@ from jetson_kit.planning.plan import Choices, Estimate, Plan
 from jetson_kit.planning.sizes import Sizes, image_tokens
 from jetson_kit.units import KIB, MIB
 
-# Assumed, so that Q8_0 comes to the one published peak on an Orin Nano; see docs/engines.md.
+# Assumed, so that Q8_0 comes to the one published peak on an Orin Nano, 4.9 GB in all.
 _RUNTIME_BYTES = 450 * MIB
 _VISION_BYTES_PER_TOKEN = 256 * KIB
 _PROCESS_BYTES = 400 * MIB
