@@ -64,6 +64,25 @@ def watch(
             _RULES,
         ),
     ] = None,
+    when: Annotated[
+        str | None,
+        _option(
+            "--when",
+            "yes|no",
+            "The answer that raises an alert. Use no for what must be there. Default: yes.",
+            _RULES,
+        ),
+    ] = None,
+    hours: Annotated[
+        list[str] | None,
+        _option(
+            "--hours",
+            "SPAN",
+            'Check only on these days and local times, such as "Mon-Fri 18:00-08:00". '
+            "May be repeated.",
+            _RULES,
+        ),
+    ] = None,
     hold: Annotated[
         str | None,
         _option(
@@ -180,6 +199,8 @@ def watch(
         "heartbeat": heartbeat,
         "region": region,
         "threshold": threshold,
+        "when": when,
+        "hours": hours or None,
         "for": hold,
         "debounce": debounce,
         "cooldown": cooldown,

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from jetson_kit.cli.output import plain, say, say_json
@@ -27,7 +28,7 @@ def showing(as_json: bool) -> Iterator[tuple[Callable[[Line], None], list["Liste
         with _live_table() as (show, follow_edits):
             yield show, [follow_edits]
     else:
-        yield (lambda check: say(_line(check))), []
+        yield (lambda check: say(_line(check))), [partial(_show_sentence, say)]
 
 
 def show_reached(
@@ -56,18 +57,18 @@ def show_reached(
 
 def _cells(check: Line) -> list[str]:
     """When, the offset, the source, the rule, the state, the score and the words."""
-    minutes, seconds = divmod(round(check["offset_s"], 1), 60)
+    minutes, seconds = divmod(round(abs(check["offset_s"]), 1), 60)
     words = (
         f"Error: {check['error']}" if "error" in check else check.get("reason") or check["answer"]
     )
     state = check.get("alert", "")
-    if "alert" in check and check.get("answer", state) != state:
+    if state not in ("", "off") and check.get("answer", state) != state:
         state = f"{state} (answer: {check['answer']})"
     if check["late"]:
         words = f"(late by {check['lag_s']:.0f} s) {words}"
     cells = [
         f"{datetime.fromisoformat(check['time']).astimezone():%H:%M:%S}",
-        f"+{minutes:.0f}:{seconds:04.1f}",
+        f"{'-' if check['offset_s'] < 0 else '+'}{minutes:.0f}:{seconds:04.1f}",
         check["source"],
         check["rule"],
         check.get("event", "").upper() or state,
@@ -79,6 +80,14 @@ def _cells(check: Line) -> list[str]:
 
 def _line(check: Line) -> str:
     return "  ".join(filter(None, [*_cells(check), plain(check.get("evidence", ""))]))
+
+
+def _show_sentence(write: Callable[[str], None], event: object) -> None:
+    from jetson_kit.watch.events import AlertExplained
+
+    if isinstance(event, AlertExplained) and event.sentence:
+        line = {**event.check.document(), "event": "reason", "reason": event.sentence}
+        write(_line({**line, "late": False, "score": None, "evidence": ""}))
 
 
 @contextmanager
@@ -104,6 +113,7 @@ def _live_table() -> Iterator[tuple[Callable[[Line], None], "Listener"]]:
         live.update(table, refresh=True)
 
     def follow_edits(event: object) -> None:
+        _show_sentence(lambda line: live.console.print(Text(line), soft_wrap=True), event)
         if isinstance(event, RulesApplied):
             for gone in latest.keys() - {(source, rule.name) for source, rule in event.pairs}:
                 del latest[gone]

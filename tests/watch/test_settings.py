@@ -176,3 +176,23 @@ def test_an_unset_variable_is_named():
 
 def test_cameras_that_differ_only_in_secret_get_different_names():
     assert len({each.name for each in sources("rtsp://a.test/?k=1", "rtsp://a.test/?k=2")}) == 2
+
+
+@pytest.mark.parametrize(
+    ("typed", "spans"),
+    [
+        ("Mon-Fri 18:00-08:00, Sat-Sun", ("Mon-Fri 18:00-08:00", "Sat-Sun")),
+        ("Sat, Sun; 22-6", ("Sat, Sun", "22-6")),
+        ("Mon-Fri 8am-12pm, 1pm-5pm", ("Mon-Fri 8am-12pm", "Mon-Fri 1pm-5pm")),
+        ("09:00-05:00", ("09:00-05:00",)),
+    ],
+)
+def test_when_and_hours_come_from_flags(typed, spans):
+    (rule,) = settings_from(None, ["a.mp4"], [], ["?"], {"when": "No", "hours": [typed]}).rule
+    assert (rule.when, rule.hours) == ("no", spans)
+
+
+@pytest.mark.parametrize("typed", ["9-5", "Mon 9:30-5:30"])
+def test_hours_that_can_be_read_two_ways_are_refused(typed):
+    with pytest.raises(UsageError, match=r"--hours: .* two ways"):
+        settings_from(None, ["a.mp4"], [], ["?"], {"hours": [typed]})

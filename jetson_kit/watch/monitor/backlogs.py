@@ -1,6 +1,7 @@
 """Frames that wait: their bounds, their copy for the journal, and taking over a run's."""
 
 import copy
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
@@ -35,7 +36,8 @@ def to_save(stream: RuleStream, now: float, *, at_once: bool) -> Backlog | None:
     if not stream.is_changed or not stream.source.is_live:
         return None
     entries = stream.timeline.unsettled()
-    has_waited = at_once or any(now - each.read_at >= _SAVE_AFTER_S for each in entries)
+    since = min((each.read_at for each in entries if each.judgement is None), default=-math.inf)
+    has_waited = at_once or now - since >= _SAVE_AFTER_S
     if entries and not (has_waited or stream.is_saved or stream.gap):
         return None
     was_saved, stream.is_saved = stream.is_saved, bool(entries or stream.gap)

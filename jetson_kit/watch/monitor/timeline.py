@@ -277,7 +277,10 @@ class Timeline:
         """A fresh check raised this one. The visit may have begun before."""
         assert entry.raised
         visit = self._unreported
-        self._in_order = replace(self._in_order, is_open=True, raised_s=entry.offset_s)
+        began_s = visit.offset_s if visit else entry.offset_s
+        self._in_order = replace(self._in_order, is_open=True, raised_s=began_s)
+        if self.current.raised_s == entry.offset_s:
+            self.current = replace(self.current, raised_s=began_s)
         self._reported, self._unreported, self._held = entry, None, None
         self._lead, self._evidence = [], None
         if visit and visit.offset_s < entry.offset_s:

@@ -79,6 +79,8 @@ def read_settings(path: Path, *, complete: bool = True) -> WatchSettings:
 
 
 def _missing(settings: WatchSettings) -> list[str]:
+    if settings.camera and settings.journal.keep:
+        return []
     if empty := [key for key in ("camera", "rule") if not getattr(settings, key)]:
         return [f"it needs at least one [[{key}]]" for key in empty]
     return [

@@ -32,6 +32,17 @@ def within_hours(hours: Sequence[str] | None, time: datetime) -> bool:
     return hours is None or any(parse_span(each).includes(time.astimezone()) for each in hours)
 
 
+def split_hours(typed: str) -> list[str]:
+    """At each semicolon, and at a comma after a time. Times alone keep the days before them."""
+    spans: list[str] = []
+    for group in typed[:2000].split(";"):
+        days = ""
+        for part in re.split(r"(?:(?<=\d)|(?<=[ap]m)) *,", group, flags=re.IGNORECASE):
+            days = re.split(r"\d", part)[0].strip() or days
+            spans.append(f"{days} {part.strip()}" if part.strip()[:1].isdigit() else part)
+    return [span.strip() for span in spans if span.strip()] or [typed]
+
+
 @lru_cache(maxsize=1024)
 def parse_span(typed: str) -> WeeklySpan:
     text = re.sub(r" ?(?:[-\u2013\u2014]| to ) ?", "-", " ".join(typed.lower().split()))
@@ -41,6 +52,8 @@ def parse_span(typed: str) -> WeeklySpan:
     if match[2] is None:
         return WeeklySpan(days, 0, _DAY_MINUTES)
     start, end = _minutes(*match.group(2, 3, 4)), _minutes(*match.group(5, 6, 7))
+    if not (match[4] or match[7]) and 60 <= end < start < 13 * 60 and match[5][0] != "0":
+        raise ValueError(f'"{typed}" can be read two ways; write it as 09:00-17:00 or 9am-5pm')
     if start == end:
         raise ValueError(f'"{typed}" starts and ends at once; for whole days, leave out the times')
     return WeeklySpan(days, start, (end - start) % _DAY_MINUTES or _DAY_MINUTES)

@@ -13,7 +13,7 @@ from pydantic import (
 
 from jetson_kit.errors import UsageError
 from jetson_kit.units import KIB, parse_seconds, parse_size
-from jetson_kit.watch.settings.hours import parse_span
+from jetson_kit.watch.settings.hours import parse_span, split_hours
 from jetson_kit.watch.settings.regions import Region, parse_region
 
 
@@ -36,6 +36,13 @@ def lowercase(typed: Any) -> Any:
     if isinstance(typed, bool):
         return "yes" if typed else "no"
     return typed.strip().lower() if isinstance(typed, str) else typed
+
+
+def _spans(typed: Any) -> Any:
+    listed = _listed(typed)
+    if not isinstance(listed, list | tuple) or not all(isinstance(each, str) for each in listed):
+        return listed
+    return [span for each in listed for span in split_hours(each)]
 
 
 def _span(text: str) -> str:
@@ -69,7 +76,7 @@ Secret = Annotated[Text, Field(repr=False)]
 Names = Annotated[tuple[Text, ...], Field(min_length=1), BeforeValidator(_listed)]
 Fraction = Annotated[float, BeforeValidator(_fraction)]
 Hours = Annotated[
-    tuple[Annotated[str, AfterValidator(_span)], ...], Field(min_length=1), BeforeValidator(_listed)
+    tuple[Annotated[str, AfterValidator(_span)], ...], Field(min_length=1), BeforeValidator(_spans)
 ]
 
 
