@@ -88,10 +88,9 @@ def ask(
         _option(
             "TIME",
             "Look at a clip from this time, such as 90 or 1:30. With a drawing, at this moment.",
-            "Clips",
         ),
     ] = None,
-    end: Annotated[str | None, _option("TIME", "Look at a clip until this time.", "Clips")] = None,
+    end: Annotated[str | None, _option("TIME", "Look at a clip until this time.")] = None,
     fps: Annotated[
         float | None,
         _option(

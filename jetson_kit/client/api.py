@@ -64,13 +64,6 @@ class Client:
         """Another thread may call it, which ends the questions that are under way."""
         self._connection.close()
 
-    def hang_up(self) -> None:
-        """From another thread: end the question under way, so that the server stops work on it.
-
-        That question fails, and the client takes no other.
-        """
-        self.close()
-
     @property
     def model(self) -> str:
         """The name of the model that answers. It asks the server if need be."""

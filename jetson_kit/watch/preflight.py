@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from concurrent.futures import TimeoutError as FutureTimeout
 from contextlib import closing
 from dataclasses import dataclass
@@ -13,12 +13,12 @@ from threading import Thread
 from PIL import Image, ImageDraw
 
 from jetson_kit.errors import HostError, InputError
-from jetson_kit.events import Emit
+from jetson_kit.events import Emit, Note
 from jetson_kit.host.files import write_atomically
 from jetson_kit.host.home import Home
-from jetson_kit.media.cameras import SILENCE_S
+from jetson_kit.media.cameras import LONGEST_KEY_FRAME_WAIT_S, SILENCE_S, Camera
 from jetson_kit.media.drawing import label_picture
-from jetson_kit.media.frames import picture_of
+from jetson_kit.media.frames import frame_of, picture_of, with_aspect
 from jetson_kit.media.recordings import recorded_frames
 from jetson_kit.watch.clock import utc_now
 from jetson_kit.watch.history.folders import watcher_folder
@@ -36,6 +36,7 @@ from jetson_kit.watch.settings.sources import WatchedSource, find_sources, witho
 _COLOURS = ("#E69F00", "#56B4E9", "#009E73", "#F0E442", "#CC79A7", "#D55E00")
 _IGNORED = "#BBBBBB"
 _AT_ONCE = 4
+_PATIENCE_S = 5.0
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ def check_cameras(settings: WatchSettings, folder: Path, emit: Emit) -> Iterator
         grabs = [(source, _grab_soon(source)) for source in sources[start : start + _AT_ONCE]]
         for source, grab in grabs:
             try:
-                picture = grab.result(3 * SILENCE_S)
+                picture = _awaited(grab, source, emit)
             except InputError as error:
                 yield Reached(source.name, False, error.message, next_step=error.next_step)
             except FutureTimeout:
@@ -108,12 +109,25 @@ def _grab_soon(source: WatchedSource) -> Future[Image.Image]:
 
     def grab() -> None:
         try:
-            future.set_result(_grab(source))
+            picture = _grab(source)
+            if aspect := source.settings.aspect_ratio:
+                picture = picture_of(with_aspect(frame_of(picture), aspect))
+            future.set_result(picture)
         except Exception as error:
             future.set_exception(error)
 
     Thread(target=grab, daemon=True).start()
     return future
+
+
+def _awaited(grab: Future[Image.Image], source: WatchedSource, emit: Emit) -> Image.Image:
+    """A camera that says why it has no picture yet gets longer."""
+    camera = source.origin
+    if not wait([grab], _PATIENCE_S).done and isinstance(camera, Camera) and camera.hold_up:
+        emit(Note(f"Waiting for {source.name}. {camera.hold_up}"))
+    if not wait([grab], 3 * SILENCE_S).done and isinstance(camera, Camera) and camera.hold_up:
+        wait([grab], LONGEST_KEY_FRAME_WAIT_S)
+    return grab.result(0)
 
 
 def _grab(source: WatchedSource) -> Image.Image:

@@ -14,7 +14,6 @@ from jetson_kit.media.cameras import (
     csi,
     devices,
     find_camera,
-    grab_frame,
     is_camera,
     live,
     nvdec,
@@ -33,7 +32,7 @@ def test_cameras_are_told_from_files():
 
 def test_a_missing_usb_camera_is_named():
     with pytest.raises(InputError, match="Cannot read /dev/video999: No such file"):
-        grab_frame("/dev/video999")
+        find_camera("/dev/video999").grab()
 
 
 def test_copied_packets_keep_their_pictures_and_times(tmp_path):
@@ -79,7 +78,7 @@ def argus(monkeypatch):
 @pytest.mark.stack
 def test_csi_frames_come_whole_through_gstreamer(argus):
     argus("videotestsrc pattern=red")
-    picture = grab_frame("csi://1")
+    picture = find_camera("csi://1").grab()
     assert picture.size == (1280, 720)
     assert all(high - low < 4 for low, high in picture.getextrema())
     assert picture.getpixel((0, 0)) == pytest.approx((255, 0, 0), abs=30)
@@ -110,7 +109,7 @@ def test_the_csi_pipeline_stops_in_order_and_sees_no_display(
 def test_gstreamers_complaint_is_passed_on(argus):
     argus("nosuchcamerasrc")
     with pytest.raises(InputError, match='no element "nosuchcamerasrc"'):
-        grab_frame("csi://1")
+        find_camera("csi://1").grab()
 
 
 @pytest.mark.stack
@@ -127,7 +126,7 @@ def test_a_users_pipeline_keeps_its_size_and_its_secrets(monkeypatch):
     assert camera.name == "gst:videotestsrc" and picture.size == (856, 480)
     assert picture.getpixel((850, 470)) == pytest.approx((0, 0, 255), abs=30)
     with pytest.raises(InputError, match=r"could not set property .*\*\*\*") as refusal:
-        grab_frame("gst:videotestsrc pattern=${SECRET}")
+        find_camera("gst:videotestsrc pattern=${SECRET}").grab()
     assert "Zq9" not in str(refusal.value) and "Kw" not in str(refusal.value)
     with pytest.raises(InputError, match="the stream ended"):
         list(find_camera("gst:videotestsrc num-buffers=2").frames())
@@ -173,4 +172,4 @@ def test_the_boards_cameras_are_listed_with_what_to_type(kit, monkeypatch):
 
     monkeypatch.setattr(usb, "local_cameras", lambda: devices.local_cameras(kit.sysroot))
     with pytest.raises(InputError, match="write csi://1"):
-        grab_frame("/dev/video999")
+        find_camera("/dev/video999").grab()

@@ -172,3 +172,12 @@ def test_aspect_gives_the_true_shape_of_a_stream_that_does_not_say():
 def test_what_is_no_aspect_is_refused(typed):
     with pytest.raises(ValueError, match="16:9"):
         parse_aspect(typed)
+
+
+def test_the_check_of_a_camera_shows_its_true_shape(kit):
+    (kit.folder / "a.mp4").write_bytes(samples.clip(4, (160, 180)))
+    camera = '[[camera]]\nsource = "a.mp4"\naspect = "16:9"\n'
+    (kit.folder / "rules.toml").write_text(
+        f'{camera}[[rule]]\nname = "red"\nalert = "Is it red?"\n'
+    )
+    assert "320x180" in kit.run("watch", "--config", "rules.toml", "--check").stdout

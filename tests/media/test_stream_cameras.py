@@ -12,7 +12,7 @@ import pytest
 import trustme
 
 from jetson_kit.errors import InputError
-from jetson_kit.media.cameras import find_camera, grab_frame, nvdec
+from jetson_kit.media.cameras import find_camera, nvdec
 from tests.media import samples
 from tests.testbed import conda_program, free_port
 from tests.testbed.support import program
@@ -115,15 +115,15 @@ def test_a_camera_without_rtsp_over_tcp_is_read(udp, start, scheme):
 def test_udp_is_kept_to_when_it_is_asked_for(tcp):
     assert_it_counts(find_camera(f"rtsp://{tcp['rtsp']}"))
     with pytest.raises(InputError, match="UDP"):
-        grab_frame(f"rtsp+udp://{tcp['rtsp']}")
+        find_camera(f"rtsp+udp://{tcp['rtsp']}").grab()
 
 
 def test_a_self_signed_camera_needs_the_option_or_its_certificate(tcp, monkeypatch):
     with pytest.raises(InputError, match=r"(?s)certificate is not trusted.*rtsps\+insecure://"):
-        grab_frame(f"rtsps://{tcp['rtsps']}")
+        find_camera(f"rtsps://{tcp['rtsps']}").grab()
     assert_it_counts(find_camera(f"rtsps+insecure://{tcp['rtsps']}"))
     monkeypatch.setenv("SSL_CERT_FILE", str(tcp["ca"]))
-    assert grab_frame(f"rtsps://{tcp['rtsps']}").size == (160, 96)
+    assert find_camera(f"rtsps://{tcp['rtsps']}").grab().size == (160, 96)
 
 
 def test_ffmpegs_own_connection_verifies_too(tcp, monkeypatch):

@@ -16,7 +16,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jetson_kit.errors import InputError
-from jetson_kit.media.cameras import find_camera, grab_frame, web
+from jetson_kit.media.cameras import find_camera, web
 from tests.media import samples
 
 PASSWORD = "Zq9@/#%40"
@@ -92,7 +92,7 @@ def test_a_snapshot_address_is_polled_with_the_login_that_it_asks_for(server, lo
 def test_a_wrong_password_is_named_and_not_shown(server):
     server.login = "Digest"
     with pytest.raises(InputError, match=r"(?s)401.*user name and password") as refusal:
-        grab_frame(f"http://admin:Zq9@{server.address}?token=Zq9")
+        find_camera(f"http://admin:Zq9@{server.address}?token=Zq9").grab()
     assert "Zq9" not in str(refusal.value) and refusal.value.__context__ is None
 
 
@@ -135,7 +135,7 @@ def test_a_video_stream_is_read_until_it_ends(server, kind):
 def test_what_is_no_camera_is_named(server, kind, body, cause):
     server.reply = lambda: (kind, [body])
     with pytest.raises(InputError, match=cause):
-        grab_frame(f"http://{server.address}")
+        find_camera(f"http://{server.address}").grab()
 
 
 def test_a_self_signed_camera_needs_the_option_or_its_certificate(server, monkeypatch, tmp_path):
@@ -143,7 +143,7 @@ def test_a_self_signed_camera_needs_the_option_or_its_certificate(server, monkey
     authority.issue_cert("127.0.0.1").configure_cert(context)
     server.socket = context.wrap_socket(server.socket, server_side=True)
     with pytest.raises(InputError, match=r"(?s)certificate is not trusted.*https\+insecure://"):
-        grab_frame(f"https://{server.address}")
+        find_camera(f"https://{server.address}").grab()
     assert first_numbers(f"https+insecure://{server.address}", 1) == [0]
     authority.cert_pem.write_to_path(tmp_path / "ca.pem")
     monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))

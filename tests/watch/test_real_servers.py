@@ -8,7 +8,7 @@ import pytest
 import trustme
 
 from jetson_kit.errors import InputError
-from jetson_kit.media.cameras import grab_frame
+from jetson_kit.media.cameras import find_camera
 from tests.testbed import free_port, wait_until
 from tests.watch.helpers import BLUE, RED, RULE, Watching, lines_of, scene, visits, write_clip
 from tests.watch.servers import PASSWORD, PASSWORD_PARTS
@@ -25,9 +25,9 @@ def assert_no_password(kit, watching, *more):
 
 def test_one_frame_is_grabbed_and_a_wrong_password_is_named(camera):
     camera.picture = scene(RED)
-    wait_until(lambda: grab_frame(camera.url).getpixel((9, 9))[0] > 200)
+    wait_until(lambda: find_camera(camera.url).grab().getpixel((9, 9))[0] > 200)
     with pytest.raises(InputError, match=r"(?s)401.*user name and password") as refusal:
-        grab_frame(camera.url.replace("Zq9", "Zq9x"))
+        find_camera(camera.url.replace("Zq9", "Zq9x")).grab()
     assert "Zq9" not in str(refusal.value)
     assert refusal.value.__context__ is None
 

@@ -1,7 +1,6 @@
 """Live cameras. Each kind of source is one module with a `Camera`, and one row of `_KINDS`."""
 
 import re
-from typing import TYPE_CHECKING
 
 from jetson_kit.media.addresses import expand
 from jetson_kit.media.cameras import pasted
@@ -14,16 +13,12 @@ from jetson_kit.media.cameras.streams import StreamCamera
 from jetson_kit.media.cameras.usb import UsbCamera
 from jetson_kit.media.cameras.web import WebCamera
 
-if TYPE_CHECKING:
-    from PIL.Image import Image
-
 __all__ = [
     "LONGEST_KEY_FRAME_WAIT_S",
     "SILENCE_S",
     "Camera",
     "Frames",
     "find_camera",
-    "grab_frame",
     "is_camera",
 ]
 
@@ -51,10 +46,6 @@ def find_camera(typed: str) -> Camera:
     if not (kind := _kind(expand(typed))):
         raise not_an_address()
     return kind.find(typed)
-
-
-def grab_frame(source: str) -> "Image":
-    return find_camera(source).grab()
 
 
 def _kind(source: str) -> type[Camera] | None:
