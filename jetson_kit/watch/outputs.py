@@ -1,41 +1,29 @@
 """Everything that a watch writes or sends: its history, its live status and its sinks."""
 
-import hashlib
 import os
 import tempfile
 import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from jetson_kit.backoff import Backoff
-from jetson_kit.errors import BusyError
-from jetson_kit.events import Emit, ignore
+from jetson_kit.events import Emit
 from jetson_kit.host.home import Home
-from jetson_kit.host.locks import hold
 from jetson_kit.watch.events import (
-    AlertCleared,
     AlertRaised,
     CheckResult,
-    Gap,
     OpenAlert,
-    Outage,
-    RulesApplied,
     WatchEvent,
 )
 from jetson_kit.watch.history.folders import watcher_folder
 from jetson_kit.watch.history.recorder import HistoryRecorder
 from jetson_kit.watch.history.running import UPDATE_EVERY_S, Figures, status_file
-from jetson_kit.watch.messages import gap_document, health_of, outage_document
 from jetson_kit.watch.sampling.frames import Frame
 from jetson_kit.watch.settings import WatchSettings
-from jetson_kit.watch.sinks.base import QueuedEvent, Sink, Undelivered
-from jetson_kit.watch.sinks.delivery import DeliveryWorker
-from jetson_kit.watch.sinks.discovery import Entity, Overview
-from jetson_kit.watch.sinks.outbox import Outbox
-from jetson_kit.watch.sinks.registry import sinks_for
+from jetson_kit.watch.sinks.deliveries import Deliveries, probe_receivers
 from jetson_kit.watch.state import WatchSnapshot
 
 _HEARTBEAT_S = 30.0
@@ -64,12 +52,7 @@ def probe_outputs(
     settings: WatchSettings, name: str, folder: Path
 ) -> Iterator[tuple[str, bool, str]]:
     """For `watch --check`: each output's name, whether it works, and what was seen."""
-    for sink in list(sinks_for(settings, name, folder, Overview, ignore)):
-        with closing(sink):
-            try:
-                yield sink.name, True, sink.probe()
-            except Undelivered as error:
-                yield sink.name, False, str(error)
+    yield from probe_receivers(settings, name, folder)
     if settings.evidence.folder and settings.evidence.max_size:
         evidence = folder / os.path.expanduser(settings.evidence.folder)
         try:
@@ -89,14 +72,10 @@ class Outputs:
     ) -> None:
         self._name, self._emit = name, emit
         self._folder = watcher_folder(Home.current(), name)
-        self._entities: tuple[Entity, ...] = ()
         self._snapshot: Callable[[], WatchSnapshot] = lambda: WatchSnapshot((), None, 0, 0)
-        self._health = health_of(self._snapshot())
         self._counts = Counter[tuple[str, str, str]]()
-        sinks = list(sinks_for(settings, name, folder, self._overview, emit))
-        # The same URL may have been given twice.
-        distinct = {sink.destination: sink for sink in reversed(sinks)}
-        self._workers = [self._worker(sink, stack) for sink in reversed(distinct.values())]
+        self._deliveries = Deliveries(settings, name, folder, emit)
+        stack.callback(self._deliveries.close, 0)
         if settings.metrics:
             from jetson_kit.watch.history.metrics import serving_metrics
 
@@ -117,23 +96,10 @@ class Outputs:
         match event:
             case CheckResult():
                 self._counts[event.source, event.rule.name, "checks"] += event.asked
-                for worker in self._workers:
-                    worker.post_check(event.document())
             case AlertRaised(check=check):
                 self._counts[check.source, check.rule.name, "alerts"] += 1
                 picture = self._history.evidence.save_picture(event)
-                path = str(picture) if picture else None
-                self._post(QueuedEvent(check.document(), check.rule.question, path))
-            case AlertCleared(check=check):
-                self._post(QueuedEvent(check.document(), check.rule.question))
-            case Outage():
-                self._post(QueuedEvent(outage_document(event)))
-            case Gap():
-                self._post(QueuedEvent(gap_document(event)))
-            case RulesApplied(pairs=pairs):
-                self._entities = tuple(Entity(s, rule.name, bool(rule.alert)) for s, rule in pairs)
-                for worker in self._workers:
-                    worker.start()
+        self._deliveries.post(event, picture)
         # The outboxes come first. A kill between the two then repeats an alert, and loses none.
         self._history.record(event, picture)
 
@@ -157,8 +123,7 @@ class Outputs:
             for rule in camera["rules"]:
                 for counted in ("checks", "alerts"):
                     rule[counted] = self._counts[camera["name"], rule["rule"], counted]
-        outputs = [worker.figures() for worker in self._workers]
-        return {"name": self._name, **figures, "outputs": outputs}
+        return {"name": self._name, **figures, "outputs": self._deliveries.figures()}
 
     def close(self, timeout_s: float | None) -> None:
         deadline = time.monotonic() + (timeout_s or 0)
@@ -168,31 +133,9 @@ class Outputs:
 
         self._closing.set()
         self._updater.join(timeout_s)
-        for worker in self._workers:
-            worker.finish()
         self._history.note_cameras(self._snapshot().cameras)
         self._history.close(left_s())
-        for worker in self._workers:
-            worker.close(left_s())
-
-    def _post(self, event: QueuedEvent) -> None:
-        for worker in self._workers:
-            worker.post_event(event)
-
-    def _worker(self, sink: Sink, stack: ExitStack) -> DeliveryWorker:
-        digest = hashlib.sha256(sink.destination.encode(errors="replace")).hexdigest()
-        outbox = self._folder / "outbox" / digest[:16]
-        busy = BusyError(
-            f"Another watch named {self._name} already sends to {sink.name}.",
-            next_step="stop it, or give this one another --name",
-        )
-        stack.enter_context(hold(outbox / "lock", busy))
-        return DeliveryWorker(sink, Outbox(outbox, self._emit, sink.most_waiting), self._emit)
-
-    def _overview(self) -> Overview:
-        entities, health = self._entities, self._health
-        sources = dict.fromkeys([*(entity.source for entity in entities), None])
-        return Overview(entities, {source: health.get(source, {"ok": None}) for source in sources})
+        self._deliveries.close(left_s())
 
     def _keep_updating(self) -> None:
         # They start close together, so that `alerts` shows the checks of a new watch.
@@ -200,9 +143,10 @@ class Outputs:
         heartbeat_at = 0.0
         while not self._closing.wait(UPDATE_EVERY_S):
             snapshot = self._snapshot()
-            self._health = health_of(snapshot)
             self._history.note_cameras(snapshot.cameras)
-            self._store_status(self.figures())
+            figures = self.figures()
+            self._deliveries.update(figures)
+            self._store_status(figures)
             if time.monotonic() > heartbeat_at:
                 heartbeat_at = time.monotonic() + heartbeats.next_pause()
                 self._history.heartbeat()

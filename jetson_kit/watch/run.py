@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from jetson_kit.errors import KitError
-from jetson_kit.events import Emit, Note, WarningEvent, ignore
+from jetson_kit.events import Emit, Note, WarningEvent
 from jetson_kit.host.home import Home
 from jetson_kit.planning.camera_memory import Command
 from jetson_kit.prepare.camera_room import warning_about_cameras
@@ -28,14 +28,13 @@ from jetson_kit.watch.outputs import Outputs, open_outputs
 from jetson_kit.watch.sampling.frames import Frame
 from jetson_kit.watch.settings import WatchSettings
 from jetson_kit.watch.settings.reload import SettingsFile
-from jetson_kit.watch.sinks.discovery import Overview
-from jetson_kit.watch.sinks.registry import sinks_for
+from jetson_kit.watch.sinks.deliveries import check_outputs
 from jetson_kit.watch.state import WatchSnapshot
 from jetson_kit.watch.threads import start_thread
 
 _POLL_S = 0.5
 _RELEASE_CAMERAS_S = 3.0
-_OUTPUT_KEYS = ("mqtt", "webhook", "notify", "metrics", "evidence", "history")
+_OUTPUT_KEYS = ("metrics", "evidence", "history")
 
 
 def watch(
@@ -106,7 +105,7 @@ def watching(
 
     def apply(edited: WatchSettings) -> None:
         # Before the rules change, so that a wrong address leaves the whole edit out.
-        list(sinks_for(edited, watcher_name(settings), folder, Overview, ignore))
+        check_outputs(edited, folder)
         engine.apply(edited)
 
     def follow() -> None:

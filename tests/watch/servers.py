@@ -122,7 +122,7 @@ class Broker(Daemon):
         client.username_pw_set("kit", PASSWORD)
         client.reconnect_delay_set(1, 1)
         client.on_message = lambda _, __, got: self.messages.append(
-            (got.topic, got.payload.decode())
+            (got.topic, got.payload.decode(errors="surrogateescape"))
         )
         client.on_subscribe = lambda *_: subscribed.set()
         client.connect("127.0.0.1", self.port)
@@ -134,10 +134,10 @@ class Broker(Daemon):
         texts = [text for topic, text in self.messages if topic.endswith(ending)]
         return [json.loads(text) if text.startswith("{") else text for text in texts]
 
-    def publish(self, topic, text):
+    def publish(self, topic, text, retain=False):
         """It has been passed on when this returns."""
         before = self.messages.count((topic, text))
-        self._listener.publish(topic, text, qos=1)
+        self._listener.publish(topic, text, qos=1, retain=retain)
         wait_until(lambda: self.messages.count((topic, text)) > before)
 
     def retained(self):
@@ -146,7 +146,9 @@ class Broker(Daemon):
         client = Client(CallbackAPIVersion.VERSION2)
         client.username_pw_set("kit", PASSWORD)
         client.on_message = lambda _, __, got: found.update(
-            {got.topic: got.payload.decode()} if got.retain or got.topic == end else {}
+            {got.topic: got.payload.decode(errors="surrogateescape")}
+            if got.retain or got.topic == end
+            else {}
         )
         client.connect("127.0.0.1", self.port)
         client.subscribe("#")

@@ -4,23 +4,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
+from jetson_kit.watch.settings.outputs import ReceiverSettings
+
 Document = dict[str, Any]
 
 ALERT_EVENTS = ("raised", "cleared")
 OUTAGE_EVENTS = ("outage", "recovered", "gap")
 
 
-class Undelivered(Exception):
-    """Worth another try. Its text holds no secret."""
-
-
-class Rejected(Exception):
-    """The receiver will never take this message."""
-
-
 @dataclass(frozen=True)
 class QueuedEvent:
-    """An alert, a clear or news of an outage. The fields are the keys of an outbox's files."""
+    """An alert, a clear or other news. The fields are the keys of an outbox's files."""
 
     alert: Document
     """What `watch --json` prints for it."""
@@ -35,34 +29,48 @@ class QueuedEvent:
             return None
 
 
+@dataclass(frozen=True)
+class Destination:
+    """Who a sink sends to. Any part may be secret."""
+
+    address: str
+    """All of it. Each address has an outbox of its own."""
+    server: str
+    recipient: str
+    """A path, a chat or a user. An edit that keeps this or `server` has mended the address."""
+    part_of: str | None = None
+    """The address that names this recipient among others."""
+
+
 class Sink(Protocol):
     """Only its `DeliveryWorker`'s thread calls it. Any call may raise `Undelivered`."""
 
     name: str
     """Safe to show."""
-    destination: str
-    """Identifies the receiver, so that its events never go to another. It may be secret."""
+    destination: Destination
+    settings: ReceiverSettings
     events: tuple[str, ...]
     """The values of `event` that it takes."""
+    takes_pictures: bool = True
     most_waiting: int = 10_000
 
     def send_event(self, event: QueuedEvent) -> None:
-        """Events are stored first, and go at least once and in order."""
+        """Events are stored first, and go at least once."""
 
     def probe(self) -> str:
         """Reach the receiver for `watch --check`, and say what that showed."""
 
     def takes_check(self, check: Document) -> bool:
-        """Whether `send_check` is to get it. This one is called from the engine's threads."""
+        """Whether `send_check` is to get it. This one is called from the outputs' thread."""
         return False
 
     def send_check(self, check: Document) -> None:
         """Of the checks that have to wait, only each rule's newest goes."""
         return
 
-    def connect(self) -> None:
-        """Called before sending, and once a second. Do nothing if the connection stands."""
-        return
+    def connect(self) -> bool:
+        """Called before sending, and once a second. True if it made a new connection."""
+        return False
 
     def close(self) -> None:
         return

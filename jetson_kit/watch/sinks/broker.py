@@ -15,7 +15,7 @@ from paho.mqtt.reasoncodes import ReasonCode
 from jetson_kit.errors import UsageError
 from jetson_kit.host.home import Home
 from jetson_kit.media.addresses import Address
-from jetson_kit.watch.sinks.base import Undelivered
+from jetson_kit.watch.sinks.failures import Failure, Undelivered
 
 _REPLY_S = 10
 _KEEPALIVE_S = 20
@@ -67,8 +67,10 @@ class BrokerConnection:
             raise Undelivered(getattr(error, "strerror", None) or str(error)) from None
         except queue.Empty:
             raise Undelivered("the broker does not answer") from None
+        if reply in ("Not authorized", "Bad user name or password"):
+            raise Undelivered(f"it refuses the login ({reply})", Failure.REFUSED)
         if reply.is_failure:
-            raise Undelivered(str(reply))
+            raise Undelivered(str(reply), Failure.BUSY)
 
     def subscribe(self, filters: Sequence[str], receive: Callable[[MQTTMessage], None]) -> None:
         """`receive` is called from paho's thread."""
@@ -80,8 +82,17 @@ class BrokerConnection:
         if self._client:
             self._client.unsubscribe(list(filters))
 
-    def publish(self, topic: str, payload: str | bytes, *, retain: bool = False) -> None:
+    def publish(
+        self,
+        topic: str,
+        payload: str | bytes,
+        *,
+        retain: bool = False,
+        if_lost: Failure = Failure.UNREACHABLE,
+    ) -> None:
+        """A broker refuses a message by closing the connection. `if_lost` says what that means."""
         deadline = time.monotonic() + _REPLY_S
+        was_open = self.is_open
         if client := self._client:
             receipt = client.publish(topic, payload, qos=1, retain=retain)
             # paho's receipts raise this once the connection has gone.
@@ -91,7 +102,7 @@ class BrokerConnection:
                     if receipt.is_published():
                         return
         self.close()
-        raise Undelivered("the connection was lost")
+        raise Undelivered("the connection was lost", if_lost if was_open else Failure.UNREACHABLE)
 
     def close(self) -> None:
         if self._client:

@@ -1,15 +1,16 @@
 """MQTT topics, and the discovery messages from which Home Assistant makes its entities. Pure."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from jetson_kit.watch.names import slug
-from jetson_kit.watch.sinks.base import ALERT_EVENTS, Document
+from jetson_kit.watch.sinks.base import Document
 
 # Home Assistant reads the payload None as unknown, and refuses a state over 255 characters.
 _ALERT_STATE = "{{ {'yes': 'ON', 'no': 'OFF'}.get(value_json.alert, 'None') }}"
 _CAPTION_STATE = "{{ value_json.get('answer', 'None')[:255] }}"
 _SCORE_STATE = "{{ value_json.get('score') }}"
+_SWITCH_STATE = "{{ 'ON' if value_json.on else 'OFF' }}"
 _HEALTH_STATE = "{{ {true: 'OFF', false: 'ON'}.get(value_json.ok, 'None') }}"
 
 
@@ -29,6 +30,16 @@ class Overview:
     entities: tuple[Entity, ...] = ()
     health: Mapping[str | None, Document] = field(default_factory=dict)
     """For each camera, and under None for the server. Each has `ok`: true, false or None."""
+    switched_on: Mapping[str, bool] = field(default_factory=dict)
+    """For each rule that can be switched."""
+
+
+@dataclass(frozen=True)
+class Controls:
+    """What a sink may see of the watch, and do to it. Any thread may call these."""
+
+    overview: Callable[[], Overview] = Overview
+    switch_rule: Callable[[str, bool], None] | None = None
 
 
 @dataclass(frozen=True)
@@ -72,6 +83,16 @@ class Topics:
     def picture(self, source: str, rule: str) -> str:
         return f"{self.entity('image', f'{source}/{rule}')}/state"
 
+    def switch(self, rule: str) -> str:
+        return f"{self.entity('switch', rule)}/state"
+
+    def command(self, rule: str) -> str:
+        return f"{self.entity('switch', rule)}/set"
+
+    @property
+    def commands(self) -> str:
+        return f"{self.prefix}/switch/{slug(self.base)}/+/set"
+
     def health(self, source: str | None) -> str:
         return f"{self.health_entity(source)}/state"
 
@@ -83,7 +104,7 @@ class Topics:
         return f"{self.prefix}/{component}/{slug(self.base)}/{slug(name)}"
 
 
-def announcements(topics: Topics, overview: Overview) -> dict[str, Document]:
+def announcements(topics: Topics, overview: Overview, events: Sequence[str]) -> dict[str, Document]:
     """The retained discovery message of each entity, by its topic."""
     common = {
         "availability_topic": topics.status,
@@ -91,13 +112,16 @@ def announcements(topics: Topics, overview: Overview) -> dict[str, Document]:
         "origin": {"name": "jetson-cosmos"},
     }
     described = [
-        *(each for entity in overview.entities for each in _of_rule(topics, entity)),
+        *(each for entity in overview.entities for each in _of_rule(topics, entity, events)),
         *(_of_health(topics, source) for source in overview.health),
+        *(_of_switch(topics, rule) for rule in overview.switched_on),
     ]
     return {f"{root}/config": fields | common for root, fields in described}
 
 
-def _of_rule(topics: Topics, entity: Entity) -> Iterator[tuple[str, Document]]:
+def _of_rule(
+    topics: Topics, entity: Entity, events: Sequence[str]
+) -> Iterator[tuple[str, Document]]:
     source, rule = entity.source, entity.rule
     state, name, path = topics.state(source, rule), f"{source} {rule}", f"{source}/{rule}"
     main = {"name": name, "unique_id": state, "state_topic": state, "json_attributes_topic": state}
@@ -119,17 +143,28 @@ def _of_rule(topics: Topics, entity: Entity) -> Iterator[tuple[str, Document]]:
         "name": f"{name} event",
         "unique_id": f"{state}/event",
         "state_topic": topics.event(source, rule),
-        "event_types": list(ALERT_EVENTS),
+        "event_types": list(events),
     }
     yield topics.entity("event", path), event
     picture = {
         "name": f"{name} picture",
         "unique_id": f"{state}/picture",
         "image_topic": topics.picture(source, rule),
-        "image_encoding": "b64",
         "content_type": "image/jpeg",
     }
     yield topics.entity("image", path), picture
+
+
+def _of_switch(topics: Topics, rule: str) -> tuple[str, Document]:
+    return topics.entity("switch", rule), {
+        "name": rule,
+        "unique_id": topics.switch(rule).removeprefix(f"{topics.prefix}/"),
+        "state_topic": topics.switch(rule),
+        "command_topic": topics.command(rule),
+        "value_template": _SWITCH_STATE,
+        "qos": 1,
+        "icon": "mdi:shield-home",
+    }
 
 
 def _of_health(topics: Topics, source: str | None) -> tuple[str, Document]:

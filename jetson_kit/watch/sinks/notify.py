@@ -1,82 +1,74 @@
 """Alerts to phones, chats and mail, through Apprise."""
 
-import logging
 import re
+from collections.abc import Iterator
 from datetime import datetime
-from typing import Any
 
-from jetson_kit.errors import HostError, UsageError
+from jetson_kit.events import Emit, WarningEvent
 from jetson_kit.media.addresses import expand
 from jetson_kit.watch.settings.outputs import NotifySettings
-from jetson_kit.watch.sinks.base import OUTAGE_EVENTS, QueuedEvent, Rejected, Sink, Undelivered
+from jetson_kit.watch.sinks.apprise_targets import Target, targets_of
+from jetson_kit.watch.sinks.base import OUTAGE_EVENTS, QueuedEvent, Sink
 
-_TRIES_WITH_PICTURE = 2
-_NEVER_ACCEPTED = ("HTTP 400", "HTTP 413", "HTTP 422")
-_STATUS = re.compile(r"\berror=(\d{3})\b")
-_TITLES = {"raised": "Alert", "cleared": "Cleared", "gap": "Frames were not checked"}
+_TITLES = {
+    "raised": "Alert",
+    "cleared": "Cleared",
+    "explained": "More on the alert",
+    "gap": "Frames were not checked",
+}
 _TYPES = {"raised": "warning", "cleared": "success", "recovered": "success"}
+_TYPES |= {"explained": "info", "digest": "info"}
+# Chats act on @everyone, <!channel>, <#channel>, <https://address|label> and [label](address).
+_ACTIVE_IN_CHATS = re.compile(r"@|<(?=[!#]|\w+:)|\](?=\()")
+
+
+def notifiers(settings: NotifySettings, watcher: str, emit: Emit) -> Iterator["Notifier"]:
+    for number, typed in enumerate(settings.urls, 1):
+        targets = targets_of(expand(typed).strip(), number)
+        for place, target in enumerate(targets, 1):
+            # Any part of the URL may be its secret, even the host.
+            which = f", recipient {place}" if len(targets) > 1 else ""
+            name = f"notify URL {number} ({target.service_name}{which})"
+            yield Notifier(settings, target, name, watcher, emit)
 
 
 class Notifier(Sink):
-    """One URL, so that a service that is down does not make another get an alert twice."""
+    """One recipient, so that one who cannot be reached does not make another get copies."""
 
     # Nobody wants thousands of old messages on a phone.
     most_waiting = 100
 
-    def __init__(self, settings: NotifySettings, number: int, watcher: str) -> None:
-        self.destination = expand(settings.urls[number - 1]).strip()
-        self._apprise = _apprise_for(self.destination, number)
-        # Any part of the URL may be its secret, even the host.
-        self.name = f"notify URL {number} ({self._apprise[0].service_name})"
+    def __init__(
+        self, settings: NotifySettings, target: Target, name: str, watcher: str, emit: Emit
+    ) -> None:
+        self.name, self.destination, self.settings = name, target.destination, settings
         self.events = (
-            "raised",
+            *("raised", "digest"),
             *(["cleared"] if settings.cleared else []),
             *(OUTAGE_EVENTS if settings.outages else []),
         )
-        self._watcher = watcher
-        self._failures = 0
+        self._target, self._watcher, self._emit = target, watcher, emit
+        self._shortfall: str | None = None
 
     def send_event(self, event: QueuedEvent) -> None:
         title, body = describe(event, self._watcher)
         kind = _TYPES.get(event.alert["event"], "failure")
-        jpeg = event.read_picture()
-        try:
-            try:
-                self._notify(title, body, kind, jpeg)
-            except Undelivered as error:
-                # A server may take no attachments. The alert matters more than its picture.
-                self._failures += 1
-                is_down = not str(error).startswith("HTTP 4") or str(error) == "HTTP 429"
-                if not jpeg or (is_down and self._failures <= _TRIES_WITH_PICTURE):
-                    raise
-                self._notify(title, body, kind, None)
-        except Undelivered as error:
-            if str(error) in _NEVER_ACCEPTED:
-                raise Rejected(str(error)) from None
-            raise
-        self._failures = 0
+        shortfall = self._target.notify(title, body, kind, event.read_picture())
+        if shortfall and shortfall != self._shortfall:
+            self._shortfall = shortfall
+            self._emit(WarningEvent(f"{self.name} took a message only in part: {shortfall}."))
 
     def probe(self) -> str:
-        self._notify(f"Test from {self._watcher}", "Alerts will arrive here.", "info", None)
+        self._target.notify(f"Test from {self._watcher}", "Alerts will arrive here.", "info", None)
         return "a test message was sent"
-
-    def _notify(self, title: str, body: str, kind: str, jpeg: bytes | None) -> None:
-        from apprise.attachment.memory import AttachMemory
-
-        attachment: Any = AttachMemory
-        attach = jpeg and attachment(content=jpeg, name="alert.jpg", mimetype="image/jpeg")
-        # As text, the model's words are escaped for services that take HTML or Markdown.
-        result = self._apprise.notify(body, title, kind, body_format="text", attach=attach or None)
-        if not result:
-            # Apprise's log can hold parts of the URL, so only a status is taken from it.
-            status = _STATUS.search(" ".join(entry.message for entry in result.logs()))
-            raise Undelivered(f"HTTP {status[1]}" if status else "it is unreachable, or refused")
 
 
 def describe(event: QueuedEvent, watcher: str) -> tuple[str, str]:
     """A title and a body for a person to read."""
     fields = event.alert
     kind, source = fields["event"], fields.get("source")
+    if kind == "digest":
+        return _inert(fields["title"]), _inert(fields["message"])
     if kind in _TITLES:
         title = f"{_TITLES[kind]}: {fields['rule']} on {source}"
     else:
@@ -90,37 +82,9 @@ def describe(event: QueuedEvent, watcher: str) -> tuple[str, str]:
         facts.append("found late")
     said = fields.get("reason") or (fields.get("message") if kind != "recovered" else None)
     body = "\n".join(filter(None, [event.question, said, ", ".join(facts)]))
-    return " ".join(_encodable(title).split()), _encodable(body)
+    return " ".join(_inert(title).split()), _inert(body)
 
 
-def _encodable(text: str) -> str:
-    return text.encode(errors="replace").decode()
-
-
-def _apprise_for(url: str, number: int) -> Any:
-    try:
-        from apprise import Apprise, AppriseAsset
-    except ImportError:
-        raise HostError(
-            "Notifications need Apprise, which is not installed.",
-            next_step="pip install '.[notify]' in the folder of jetson-cosmos",
-        ) from None
-    logging.getLogger("apprise").propagate = False
-    # Without empty image URLs, each message would make the phone fetch Apprise's logo.
-    asset = AppriseAsset(
-        app_id="jetson-cosmos",
-        app_desc="jetson-cosmos",
-        image_url_mask="",
-        image_url_logo="",
-        async_mode=False,
-    )
-    service = Apprise.instantiate(url, asset=asset)
-    if service is None:
-        raise UsageError(
-            f"Notify URL {number} is not an address that Apprise knows.",
-            next_step="write it as ntfy://TOPIC, tgram://BOT_TOKEN/CHAT_ID or mailtos://USER:PASSWORD@HOST",
-            alternatives=["for an HTTP receiver of your own, use --webhook"],
-        )
-    apprise = Apprise(asset=asset)
-    apprise.add(service)
-    return apprise
+def _inert(text: str) -> str:
+    """A model may repeat what a visitor holds up. A space of no width keeps that plain text."""
+    return _ACTIVE_IN_CHATS.sub("\\g<0>\u200b", text.encode(errors="replace").decode())

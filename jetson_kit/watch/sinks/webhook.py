@@ -13,15 +13,13 @@ from jetson_kit.watch.sinks.addresses import output_address
 from jetson_kit.watch.sinks.base import (
     ALERT_EVENTS,
     OUTAGE_EVENTS,
+    Destination,
     Document,
     QueuedEvent,
-    Rejected,
     Sink,
-    Undelivered,
 )
+from jetson_kit.watch.sinks.failures import Failure, Undelivered, http_failure
 
-# These blame the message. Any other status may pass, or be cured at the receiver.
-_NEVER_ACCEPTED = (400, 413, 422)
 # Many receivers answer a HEAD with 403, 404, 405 or 501 although a POST would work.
 _FAILS_A_POST_TOO = (301, 302, 307, 308, 401, 502, 503, 504)
 
@@ -30,9 +28,10 @@ class Webhook(Sink):
     def __init__(self, settings: WebhookSettings) -> None:
         address = output_address(settings.url, "webhook", ("http", "https"))
         # A webhook's path is often its secret.
-        self.name, self.destination = address.origin, address.shown
+        self.name, self.settings = address.origin, settings
+        self.destination = Destination(address.shown, address.origin, address.rest.lstrip("/"))
         self.events = ALERT_EVENTS + (OUTAGE_EVENTS if settings.outages else ())
-        self._with_picture = settings.picture
+        self.takes_pictures = settings.picture
         try:
             self._url = httpx.URL(address.origin + address.rest)
             self._http = httpx.Client(
@@ -48,13 +47,9 @@ class Webhook(Sink):
             ) from None
 
     def send_event(self, event: QueuedEvent) -> None:
-        if self._with_picture and (jpeg := event.read_picture()):
-            try:
-                self._post(event.alert | {"picture_base64": base64.b64encode(jpeg).decode()})
-                return
-            except Rejected:
-                pass  # The picture may be too large. The alert matters more.
-        self._post(event.alert)
+        jpeg = event.read_picture()
+        picture = {"picture_base64": base64.b64encode(jpeg).decode()} if jpeg else {}
+        self._post(event.alert | picture)
 
     def takes_check(self, check: Document) -> bool:
         return "alert" not in check
@@ -64,26 +59,30 @@ class Webhook(Sink):
 
     def probe(self) -> str:
         # A POST could set off an alarm.
-        if (status := self._request("HEAD")) in _FAILS_A_POST_TOO:
-            raise Undelivered(f"HTTP {status}")
+        if (status := self._request("HEAD").status_code) in _FAILS_A_POST_TOO:
+            raise http_failure(status, {})
         return f"it answered a HEAD request with HTTP {status}; nothing was posted"
 
     def close(self) -> None:
         self._http.close()
 
     def _post(self, document: Document) -> None:
-        if (status := self._request("POST", json.dumps(document))) >= 300:
-            raise (Rejected if status in _NEVER_ACCEPTED else Undelivered)(f"HTTP {status}")
+        response = self._request("POST", json.dumps(document))
+        if not response.is_success:
+            raise http_failure(response.status_code, response.headers)
 
-    def _request(self, method: str, body: str | None = None) -> int:
+    def _request(self, method: str, body: str | None = None) -> httpx.Response:
         try:
             with self._http.stream(method, self._url, content=body) as response:
-                return response.status_code
+                return response
         except httpx.ConnectError as error:
             # Unlike other errors, this one never quotes the URL.
             raise Undelivered(f"cannot connect ({error})") from None
-        except (httpx.HTTPError, UnicodeError) as error:
-            raise Undelivered(type(error).__name__) from None
+        except (httpx.ConnectTimeout, httpx.ProxyError, UnicodeError) as error:
+            raise Undelivered(f"cannot connect ({type(error).__name__})") from None
+        except httpx.HTTPError as error:
+            cause = f"it does not answer ({type(error).__name__})"
+            raise Undelivered(cause, Failure.UNCONFIRMED) from None
 
 
 def _bearer(typed: str | None) -> dict[str, str]:

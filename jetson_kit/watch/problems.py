@@ -1,0 +1,60 @@
+"""What is unwell on a board. `status` imports this, so it stays light."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from jetson_kit.units import MIB, format_size
+from jetson_kit.watch.history.running import Figures
+
+LEAST_FREE_BYTES = 100 * MIB
+"""With less, the next alerts' pictures and the history may not fit."""
+_NO_FAULT = ("ok", "starting", "ended")
+
+
+@dataclass(frozen=True)
+class Problem:
+    kind: Literal["server", "watch", "camera", "output", "disk", "overload"]
+    message: str
+    watcher: str | None = None
+
+    def document(self) -> dict[str, Any]:
+        return asdict(self) | {"message": " ".join(self.message.split())}
+
+
+def watch_problems(figures: Figures) -> Iterator[Problem]:
+    """A rule that is switched off or outside its hours is none."""
+    name = figures["name"]
+    if not figures.get("responding", True):
+        yield Problem("watch", "It is not responding, so its alerts cannot be trusted.", name)
+        return
+    if error := figures["server_error"]:
+        yield Problem("server", f"Checks get no answer: {error}", name)
+    for camera in figures["cameras"]:
+        if camera["status"] not in _NO_FAULT:
+            said = f"Camera {camera['name']} is {camera['status']}. {camera['message'] or ''}"
+            yield Problem("camera", said, name)
+    for output in figures["outputs"]:
+        if output["error"]:
+            said = f"Cannot deliver to {output['name']}: {output['error']}."
+            yield Problem("output", f"{said} Waiting: {output['waiting']}.", name)
+    if error := figures.get("storage_error") or figures.get("journal_error"):
+        yield Problem("disk", error, name)
+    if figures["overloaded"]:
+        rates = f"{figures['checks_per_s']:.1f} a second, of {figures['needed_per_s']:.1f} needed"
+        yield Problem("overload", f"Checks cannot keep up: {rates}.", name)
+
+
+def disk_problems(folder: Path) -> Iterator[Problem]:
+    existing = nearest_existing(folder)
+    if not os.access(existing, os.W_OK):
+        yield Problem("disk", f"{existing} cannot be written.")
+    elif (free := shutil.disk_usage(existing).free) < LEAST_FREE_BYTES:
+        yield Problem("disk", f"The disk of {folder} has only {format_size(free)} free.")
+
+
+def nearest_existing(folder: Path) -> Path:
+    return next(each for each in (folder, *folder.absolute().parents) if os.path.exists(each))
