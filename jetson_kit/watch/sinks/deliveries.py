@@ -9,7 +9,6 @@ from pathlib import Path
 from jetson_kit.errors import KitError
 from jetson_kit.events import Emit, WarningEvent, ignore
 from jetson_kit.host.home import Home
-from jetson_kit.watch import messages
 from jetson_kit.watch.events import (
     AlertCleared,
     AlertExplained,
@@ -24,6 +23,7 @@ from jetson_kit.watch.events import (
 from jetson_kit.watch.history.folders import watcher_folder
 from jetson_kit.watch.history.running import Figures
 from jetson_kit.watch.settings import WatchSettings
+from jetson_kit.watch.sinks import messages
 from jetson_kit.watch.sinks.base import Document, QueuedEvent
 from jetson_kit.watch.sinks.delivery import DeliveryWorker
 from jetson_kit.watch.sinks.discovery import Controls, Entity, Overview
