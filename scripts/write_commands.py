@@ -14,7 +14,7 @@ PAGE = Path(__file__).resolve().parents[1] / "docs/commands.md"
 _CHOICES = set(inspect.signature(choice_flags).parameters)
 _OPENING = """# Commands
 
-`python -m scripts.write_commands` writes this page from the commands' own help.
+`python -m scripts.write_commands` writes this page from each command's `--help-all`.
 
 With `--json`, standard output is one JSON document (JSON Lines for `watch`); progress and errors
 go to standard error. [Settings](profiles.md#settings) says how flags, variables and `config.toml`

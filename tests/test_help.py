@@ -10,12 +10,13 @@ import pytest
 from typer.testing import CliRunner
 
 from jetson_kit.cli.commands import COMMANDS
+from jetson_kit.cli.help import name_of
 from jetson_kit.cli.main import app
 from scripts.write_commands import leaves
 
 
-def help_of(*words):
-    return CliRunner().invoke(app, [*words, "--help"], catch_exceptions=False).stdout
+def help_of(*words, flag="--help"):
+    return CliRunner().invoke(app, [*words, flag], catch_exceptions=False).stdout
 
 
 def test_commands_come_in_sections_with_the_first_steps_first():
@@ -26,10 +27,18 @@ def test_commands_come_in_sections_with_the_first_steps_first():
 
 def test_no_help_shows_python_types_or_formulas():
     for name, command in leaves():
-        text = help_of(*name.split())
+        text = help_of(*name.split(), flag="--help-all")
         assert not re.search(r"<(list|str|int|float|path)|x[<>]=", text), name
         for parameter in command.params:
+            assert parameter.hidden or name_of(parameter) in text, (name, parameter.name)
             assert parameter.hidden or parameter.help.endswith((".", '"')), (name, parameter.name)
+
+
+@pytest.mark.parametrize("command", ["up", "setup", "serve", "plan", "doctor"])
+def test_help_is_short_and_names_the_way_to_the_rest(command):
+    text = help_of(command)
+    assert len(text.splitlines()) < 45 and "--profile" in text and "--help-all" in text
+    assert "--no-guardrails" not in text
 
 
 def test_a_long_list_of_flags_is_grouped():

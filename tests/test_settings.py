@@ -109,6 +109,7 @@ def test_a_time_may_have_a_unit_and_a_wrong_number_is_named_plainly(kit):
     assert "120" in kit.json("export", "compose")["files"]["compose.yaml"].split("check-every")[1]
     said = kit.run("plan", "--max-image-pixels", "640x480").stderr
     assert "It must be a whole number." in said and "Input should" not in said
+    assert "such as" in kit.run("serve", "--hang-timeout", "soon").stderr
 
 
 @pytest.mark.parametrize("command", ["plan", "setup"])

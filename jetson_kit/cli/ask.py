@@ -10,6 +10,7 @@ import typer
 from jetson_kit.cli.app import command_app
 from jetson_kit.cli.output import JsonFlag, say_json, tell
 from jetson_kit.cli.progress import reporting
+from jetson_kit.cli.values import IN_SECONDS
 from jetson_kit.errors import UsageError
 from jetson_kit.events import Emit, Event, Progress, WarningEvent
 from jetson_kit.units import parse_seconds
@@ -117,12 +118,14 @@ def ask(
     ] = None,
     wait: Annotated[
         int,
+        IN_SECONDS,
         _option(
             "SECONDS", "Wait this long for a server that is starting or full.", "Network", min=0
         ),
     ] = 1800,
     timeout: Annotated[
         int,
+        IN_SECONDS,
         _option(
             "SECONDS",
             "Give up if the server is silent for this long.",

@@ -9,6 +9,7 @@ from jetson_kit.cli import bench_generate
 from jetson_kit.cli.app import command_app
 from jetson_kit.cli.output import JsonFlag, say, say_json, say_rows
 from jetson_kit.cli.progress import reporting
+from jetson_kit.cli.values import IN_SECONDS
 from jetson_kit.errors import ServerError, UnsupportedError, UsageError
 from jetson_kit.host.files import whole_path
 from jetson_kit.host.home import Home
@@ -70,7 +71,9 @@ def bench(
         int, _request("N", "The random seed for the prompts and the pictures.")
     ] = Options.seed,
     timeout: Annotated[
-        float, _request("SECONDS", "A request that takes longer than this counts as failed.")
+        float,
+        IN_SECONDS,
+        _request("SECONDS", "A request that takes longer than this counts as failed."),
     ] = Options.timeout_s,
     as_json: JsonFlag = False,
 ) -> None:

@@ -5,9 +5,6 @@ from typing import Any
 
 import typer
 
-from jetson_kit.cli.help import use_plain_help
-from jetson_kit.cli.values import use_plain_values
-
 # Each name is a module beside this one, with a `typer.Typer` called `app`.
 SECTIONS = {
     "Get started": {
@@ -60,6 +57,4 @@ def load_command(name: str) -> Any:
     app: typer.Typer = import_module(f"jetson_kit.cli.{name}").app
     command = typer.main.get_command(app)
     command.name = name
-    use_plain_help(command)
-    use_plain_values(command)
     return command

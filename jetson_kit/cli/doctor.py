@@ -2,10 +2,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
-from typer.core import TyperCommand
 
 from jetson_kit.cli.app import command_app
 from jetson_kit.cli.choices import choice_flags
+from jetson_kit.cli.help import PlainCommand
 from jetson_kit.cli.option_groups import with_groups
 from jetson_kit.cli.output import JsonFlag, say, say_json, tell
 from jetson_kit.cli.progress import reporting
@@ -24,7 +24,7 @@ app = command_app()
 _DEFAULT_REPORT = "jetson-cosmos-report.json"
 
 
-class _Doctor(TyperCommand):
+class _Doctor(PlainCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         # Under sudo it is still the caller's group, keys and models that matter.
         leave_sudo(ctx)
@@ -78,7 +78,7 @@ def doctor(
         bool,
         typer.Option(
             "--yes",
-            help="With --fix, do not ask, unless a change closes the desktop or restarts Docker.",
+            help="With --fix, do not ask, unless a change would interrupt other work.",
         ),
     ] = False,
     report: Annotated[

@@ -6,7 +6,8 @@ import typer
 
 from jetson_kit.cli.app import command_app
 from jetson_kit.cli.choices import choice_flags
-from jetson_kit.cli.option_groups import with_groups
+from jetson_kit.cli.gateway_options import GatewayFlags
+from jetson_kit.cli.option_groups import as_arguments, with_groups
 from jetson_kit.cli.output import JsonFlag, say, say_json, tell
 from jetson_kit.cli.progress import reporting
 from jetson_kit.cli.serve_options import ServeFlags
@@ -59,26 +60,34 @@ def export(ctx: typer.Context) -> None:
 @app.command(epilog="Example: jetson-cosmos export compose --host 0.0.0.0 > compose.yaml")
 @with_groups(choices=choice_flags, flags=ServeFlags, fleet=_FleetFlags)
 def compose(
-    choices: Choices, flags: ServeFlags, fleet: _FleetFlags, as_json: JsonFlag = False
+    ctx: typer.Context,
+    choices: Choices,
+    flags: ServeFlags,
+    fleet: _FleetFlags,
+    as_json: JsonFlag = False,
 ) -> None:
     """Print a Docker Compose file, with the gateway in front of the engine."""
     from jetson_kit.deploy import export as flow
 
     with reporting() as emit:
-        exported = flow.compose(Home.current(), _fleet_options(choices, flags, fleet), emit)
+        exported = flow.compose(Home.current(), _fleet_options(ctx, choices, flags, fleet), emit)
     _show(exported, as_json, _unused(flags))
 
 
 @app.command(epilog="Example: jetson-cosmos export kubernetes | kubectl apply -f -")
 @with_groups(choices=choice_flags, flags=ServeFlags, fleet=_FleetFlags)
 def kubernetes(
-    choices: Choices, flags: ServeFlags, fleet: _FleetFlags, as_json: JsonFlag = False
+    ctx: typer.Context,
+    choices: Choices,
+    flags: ServeFlags,
+    fleet: _FleetFlags,
+    as_json: JsonFlag = False,
 ) -> None:
     """Print a DaemonSet for one profile, with its ConfigMap and a Service."""
     from jetson_kit.deploy import export as flow
 
     with reporting() as emit:
-        exported = flow.kubernetes(Home.current(), _fleet_options(choices, flags, fleet), emit)
+        exported = flow.kubernetes(Home.current(), _fleet_options(ctx, choices, flags, fleet), emit)
     _show(exported, as_json, _unused(flags))
 
 
@@ -120,7 +129,9 @@ def prepare(weights: Path, view: Path, changes: Path, key_file: Path | None = No
     prepare_step.prepare(Home.current(), weights, view, changes, key_file)
 
 
-def _fleet_options(choices: Choices, flags: ServeFlags, fleet: _FleetFlags) -> "FleetOptions":
+def _fleet_options(
+    ctx: typer.Context, choices: Choices, flags: ServeFlags, fleet: _FleetFlags
+) -> "FleetOptions":
     from jetson_kit.deploy.export import FleetOptions
     from jetson_kit.deploy.stack import GatewayOptions
 
@@ -133,10 +144,7 @@ def _fleet_options(choices: Choices, flags: ServeFlags, fleet: _FleetFlags) -> "
     check_gateway_flags(flags)
     words = [
         *([] if flags.no_verify else [f"--check-every={flags.check_every:g}"]),
-        *(["--no-fit"] if flags.no_fit else []),
-        *(f"--allow-media-host={each}" for each in flags.media_hosts or ()),
-        *(f"--allow-host={each}" for each in flags.allowed_hosts or ()),
-        *(f"--allow-origin={each}" for each in flags.allowed_origins or ()),
+        *as_arguments(ctx, GatewayFlags),
     ]
     gateway = GatewayOptions(flags.host, flags.port, tuple(words))
     return FleetOptions(choices, gateway, flags.offline, fleet.kit_image, fleet.model_dir)

@@ -6,19 +6,11 @@ from typing import Annotated
 import typer
 
 from jetson_kit.cli.app import command_app
-from jetson_kit.cli.gateway_options import (
-    AllowHost,
-    AllowMediaFolder,
-    AllowMediaHost,
-    AllowOrigin,
-    NoFit,
-    Tls,
-    TlsCert,
-    TlsKey,
-    gateway_settings,
-)
+from jetson_kit.cli.gateway_options import GatewayFlags, gateway_settings
+from jetson_kit.cli.option_groups import with_groups
 from jetson_kit.cli.output import JsonFlag, say_json
 from jetson_kit.cli.progress import reporting
+from jetson_kit.cli.values import IN_SECONDS
 from jetson_kit.errors import UsageError
 from jetson_kit.host.home import Home
 from jetson_kit.planning.limits import Limits, Vision
@@ -40,6 +32,7 @@ def _limit(name: str, meaning: str) -> object:
 
 
 @app.command(epilog="Example: jetson-cosmos gateway --upstream http://127.0.0.1:8001")
+@with_groups(shared=GatewayFlags)
 def gateway(
     upstream: Annotated[
         str,
@@ -126,20 +119,15 @@ def gateway(
     ] = False,
     check_every: Annotated[
         float | None,
+        IN_SECONDS,
         typer.Option(
             min=0.1,
             metavar="SECONDS",
             help="Run the self-test at this interval, and answer 503 while the engine fails it.",
         ),
     ] = None,
-    no_fit: NoFit = False,
-    allow_media_host: AllowMediaHost = None,
-    allow_media_folder: AllowMediaFolder = None,
-    allow_host: AllowHost = None,
-    allow_origin: AllowOrigin = None,
-    tls: Tls = False,
-    tls_cert: TlsCert = None,
-    tls_key: TlsKey = None,
+    *,
+    shared: GatewayFlags,
     as_json: JsonFlag = False,
 ) -> None:
     """Run the gateway alone, in front of any OpenAI-compatible engine.
@@ -165,19 +153,7 @@ def gateway(
     )
     with reporting() as emit:
         settings = gateway_settings(
-            Home.current(),
-            host,
-            port,
-            no_fit=no_fit,
-            media_hosts=allow_media_host,
-            allowed_hosts=allow_host,
-            allowed_origins=allow_origin,
-            memory_budget=memory_budget,
-            media_folders=allow_media_folder,
-            tls=tls,
-            tls_cert=tls_cert,
-            tls_key=tls_key,
-            emit=emit,
+            Home.current(), host, port, shared, memory_budget=memory_budget, emit=emit
         )
         with Gateway(settings) as running:
             if config.url.replace("//localhost:", "//127.0.0.1:") == running.url:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 
     from jetson_kit.gateway.settings import GatewaySettings
 
-GATEWAY_PANEL = "Gateway"
+_GATEWAY = "Gateway"
 
 
 def _absolute(typed: str | None) -> str | None:
@@ -29,80 +30,82 @@ def _all_absolute(typed: list[str] | None) -> list[str | None] | None:
     return list(map(_absolute, typed)) if typed else None
 
 
-NoFit = Annotated[
-    bool,
-    typer.Option(
-        "--no-fit",
-        help="Do not scale pictures, sample clips, shorten conversations or lower max_tokens "
-        "to fit the context.",
-        rich_help_panel=GATEWAY_PANEL,
-    ),
-]
-AllowMediaHost = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--allow-media-host",
-        metavar="HOST[:PORT]",
-        help="Let the gateway download picture and video URLs from this host. Repeatable.",
-        rich_help_panel=GATEWAY_PANEL,
-    ),
-]
-AllowMediaFolder = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--allow-media-folder",
-        metavar="FOLDER",
-        callback=_all_absolute,
-        help="Let clients name pictures and videos in this folder by file:// URLs. Repeatable.",
-        rich_help_panel=GATEWAY_PANEL,
-    ),
-]
-Tls = Annotated[
-    bool,
-    typer.Option(
-        "--tls",
-        help="Require HTTPS from other machines, with a self-signed certificate.",
-        rich_help_panel=GATEWAY_PANEL,
-    ),
-]
-TlsCert = Annotated[
-    str | None,
-    typer.Option(
-        "--tls-cert",
-        metavar="FILE",
-        callback=_absolute,
-        help="Require HTTPS from other machines, with your own certificate (PEM).",
-        rich_help_panel=GATEWAY_PANEL,
-    ),
-]
-TlsKey = Annotated[
-    str | None,
-    typer.Option(
-        "--tls-key",
-        metavar="FILE",
-        callback=_absolute,
-        help="The private key of --tls-cert, if it is in a separate file.",
-        rich_help_panel=GATEWAY_PANEL,
-    ),
-]
-AllowHost = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--allow-host",
-        metavar="NAME",
-        help="Accept this name in the Host header, for example behind a reverse proxy. Repeatable.",
-        rich_help_panel=GATEWAY_PANEL,
-    ),
-]
-AllowOrigin = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--allow-origin",
-        metavar="ORIGIN",
-        help="Let web pages from this origin call the API (CORS). Repeatable.",
-        rich_help_panel=GATEWAY_PANEL,
-    ),
-]
+@dataclass(frozen=True)
+class GatewayFlags:
+    no_fit: Annotated[
+        bool,
+        typer.Option(
+            "--no-fit",
+            help="Do not scale pictures, sample clips, shorten conversations or lower max_tokens "
+            "to fit the context.",
+            rich_help_panel=_GATEWAY,
+        ),
+    ] = False
+    media_hosts: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--allow-media-host",
+            metavar="HOST[:PORT]",
+            help="Let the gateway download picture and video URLs from this host. Repeatable.",
+            rich_help_panel=_GATEWAY,
+        ),
+    ] = None
+    media_folders: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--allow-media-folder",
+            metavar="FOLDER",
+            callback=_all_absolute,
+            help="Let clients name media in this folder by file:// URLs. Repeatable.",
+            rich_help_panel=_GATEWAY,
+        ),
+    ] = None
+    tls: Annotated[
+        bool,
+        typer.Option(
+            "--tls",
+            help="Require HTTPS from other machines, with a self-signed certificate.",
+            rich_help_panel=_GATEWAY,
+        ),
+    ] = False
+    tls_cert: Annotated[
+        str | None,
+        typer.Option(
+            "--tls-cert",
+            metavar="FILE",
+            callback=_absolute,
+            help="Require HTTPS from other machines, with your own certificate (PEM).",
+            rich_help_panel=_GATEWAY,
+        ),
+    ] = None
+    tls_key: Annotated[
+        str | None,
+        typer.Option(
+            "--tls-key",
+            metavar="FILE",
+            callback=_absolute,
+            help="The private key of --tls-cert, if it is in a separate file.",
+            rich_help_panel=_GATEWAY,
+        ),
+    ] = None
+    allowed_hosts: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--allow-host",
+            metavar="NAME",
+            help="Accept this name in the Host header, as behind a reverse proxy. Repeatable.",
+            rich_help_panel=_GATEWAY,
+        ),
+    ] = None
+    allowed_origins: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--allow-origin",
+            metavar="ORIGIN",
+            help="Let web pages from this origin call the API (CORS). Repeatable.",
+            rich_help_panel=_GATEWAY,
+        ),
+    ] = None
 
 
 def gateway_key(home: Home, host: str, emit: Emit = ignore) -> str | None:
@@ -121,31 +124,25 @@ def gateway_settings(
     home: Home,
     host: str,
     port: int,
+    flags: GatewayFlags,
     *,
-    no_fit: bool = False,
-    media_hosts: Sequence[str] | None = None,
-    allowed_hosts: Sequence[str] | None = None,
-    allowed_origins: Sequence[str] | None = None,
     memory_budget: str | None = None,
-    media_folders: Sequence[str] | None = None,
-    tls: bool = False,
-    tls_cert: str | None = None,
-    tls_key: str | None = None,
     emit: Emit = ignore,
 ) -> "GatewaySettings":
     """The flags, checked, with the key that `host` calls for."""
     from jetson_kit.gateway.guard import address_of
     from jetson_kit.gateway.settings import GatewaySettings
 
-    media = _checked("--allow-media-host", media_hosts, "camera.local:8080")
-    names = _checked("--allow-host", allowed_hosts, "jetson.example.com")
-    origins = _checked("--allow-origin", allowed_origins, "http://localhost:3000")
-    folders, context = tuple(map(_folder, media_folders or ())), _own_tls(tls_cert, tls_key)
+    media = _checked("--allow-media-host", flags.media_hosts, "camera.local:8080")
+    names = _checked("--allow-host", flags.allowed_hosts, "jetson.example.com")
+    origins = _checked("--allow-origin", flags.allowed_origins, "http://localhost:3000")
+    folders = tuple(map(_folder, flags.media_folders or ()))
+    context = _own_tls(flags.tls_cert, flags.tls_key)
     budget, key = _budget(memory_budget), gateway_key(home, host, emit)
-    if tls and context is None:
+    if flags.tls and context is None:
         context = _self_signed_tls(home, host, port, [address_of(name)[0] for name in names], emit)
     return GatewaySettings(
-        host, port, key, not no_fit, media, names, origins, budget, folders, context
+        host, port, key, not flags.no_fit, media, names, origins, budget, folders, context
     )
 
 

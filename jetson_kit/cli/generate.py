@@ -11,6 +11,7 @@ from jetson_kit.cli.generate_options import RequestFlags, option
 from jetson_kit.cli.option_groups import typed_names, with_groups
 from jetson_kit.cli.output import JsonFlag, say, say_json
 from jetson_kit.cli.progress import reporting
+from jetson_kit.cli.values import IN_SECONDS
 from jetson_kit.engines.generators.base import LONGEST_REQUEST_S
 from jetson_kit.errors import EngineError, UsageError
 from jetson_kit.host.files import whole_path
@@ -58,7 +59,9 @@ def generate(
     ] = None,
     no_guardrails: NoGuardrailsFlag = False,
     timeout: Annotated[
-        float, option("Model", "SECONDS", "The longest wait for the server.", min=1, max=86_400)
+        float,
+        IN_SECONDS,
+        option("Model", "SECONDS", "The longest wait for the server.", min=1, max=86_400),
     ] = LONGEST_REQUEST_S,
     samples: Annotated[
         Path | None, option("Batch", "FILE", "Run a file of samples with Cosmos Framework.")

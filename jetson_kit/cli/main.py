@@ -8,25 +8,36 @@ import sys
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperCommand, TyperGroup
+from typer.core import TyperCommand
 
 from jetson_kit import __version__
 from jetson_kit.cli.commands import COMMANDS, SECTIONS, load_command
 from jetson_kit.cli.exit_codes import INTERRUPTED, exit_code
-from jetson_kit.cli.help import write_parameters
+from jetson_kit.cli.help import HELP_ALL, PlainGroup, in_plain_words
 from jetson_kit.cli.output import say, tell
 from jetson_kit.errors import HostError, KitError
 from jetson_kit.host.signals import interrupt_on_signals
 
 
-class _Commands(TyperGroup):
+class _Commands(PlainGroup):
     def __init__(self, **settings: Any) -> None:
         super().__init__(**settings)
         # Enough for the list in --help.
         self.commands = {name: TyperCommand(name, help=text) for name, text in COMMANDS.items()}
 
-    def format_options(self, ctx: Any, formatter: Any) -> None:
-        write_parameters(self, ctx, formatter)
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        ours = args[: args.index("--")] if "--" in args else args
+        if HELP_ALL in ours:
+            ctx.meta[HELP_ALL] = True
+            args = ["--help" if word == HELP_ALL else word for word in ours]
+        return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except typer.BadParameter as error:
+            error.message = in_plain_words(error.message)
+            raise
 
     def format_commands(self, ctx: Any, formatter: Any) -> None:
         width = max(map(len, COMMANDS))

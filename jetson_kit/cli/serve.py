@@ -65,20 +65,7 @@ def serve(
 
     # Being told to stop is how a server ends well.
     with suppress(Terminated), reporting() as emit:
-        gateway = gateway_settings(
-            home,
-            flags.host,
-            flags.port,
-            no_fit=flags.no_fit,
-            media_hosts=flags.media_hosts,
-            allowed_hosts=flags.allowed_hosts,
-            allowed_origins=flags.allowed_origins,
-            media_folders=flags.media_folders,
-            tls=flags.tls,
-            tls_cert=flags.tls_cert,
-            tls_key=flags.tls_key,
-            emit=emit,
-        )
+        gateway = gateway_settings(home, flags.host, flags.port, flags, emit=emit)
         options = run.ServeOptions(
             choices,
             gateway,

@@ -5,16 +5,8 @@ from typing import Annotated
 
 import typer
 
-from jetson_kit.cli.gateway_options import (
-    AllowHost,
-    AllowMediaFolder,
-    AllowMediaHost,
-    AllowOrigin,
-    NoFit,
-    Tls,
-    TlsCert,
-    TlsKey,
-)
+from jetson_kit.cli.gateway_options import GatewayFlags
+from jetson_kit.cli.values import IN_SECONDS
 
 _HEALTH, _RECOVERY = "Health checks", "Recovery"
 
@@ -28,7 +20,7 @@ Offline = Annotated[
 
 
 @dataclass(frozen=True)
-class ServeFlags:
+class ServeFlags(GatewayFlags):
     host: Annotated[
         str,
         typer.Option(
@@ -55,6 +47,7 @@ class ServeFlags:
     ] = False
     check_every: Annotated[
         float,
+        IN_SECONDS,
         typer.Option(
             min=0.1,
             metavar="SECONDS",
@@ -64,6 +57,7 @@ class ServeFlags:
     ] = 60
     hang_timeout: Annotated[
         float,
+        IN_SECONDS,
         typer.Option(
             min=1,
             metavar="SECONDS",
@@ -96,11 +90,3 @@ class ServeFlags:
             rich_help_panel=_RECOVERY,
         ),
     ] = False
-    no_fit: NoFit = False
-    media_hosts: AllowMediaHost = None
-    media_folders: AllowMediaFolder = None
-    allowed_hosts: AllowHost = None
-    allowed_origins: AllowOrigin = None
-    tls: Tls = False
-    tls_cert: TlsCert = None
-    tls_key: TlsKey = None

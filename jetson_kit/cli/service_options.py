@@ -1,5 +1,6 @@
 """What `export systemd` and `service install` share."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -48,18 +49,10 @@ def check_gateway_flags(flags: ServeFlags, *, with_files: bool = False) -> None:
         raise UsageError(
             f"--host {flags.host!r} is not an address.", next_step="write it as 0.0.0.0"
         )
-    # On loopback, so that no key is made.
-    gateway_settings(
-        Home.current(),
-        LOOPBACK,
-        flags.port,
-        media_hosts=flags.media_hosts,
-        allowed_hosts=flags.allowed_hosts,
-        allowed_origins=flags.allowed_origins,
-        media_folders=flags.media_folders if with_files else None,
-        tls_cert=flags.tls_cert if with_files else None,
-        tls_key=flags.tls_key if with_files else None,
-    )
+    if not with_files:
+        flags = replace(flags, media_folders=None, tls_cert=None, tls_key=None)
+    # On loopback and without --tls, so that no key or certificate is made.
+    gateway_settings(Home.current(), LOOPBACK, flags.port, replace(flags, tls=False))
 
 
 def service_options(

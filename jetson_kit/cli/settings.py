@@ -9,6 +9,7 @@ import typer
 
 from jetson_kit.cli.choices import choice_flags
 from jetson_kit.cli.commands import COMMANDS, load_command
+from jetson_kit.cli.help import in_plain_words
 from jetson_kit.errors import UsageError
 from jetson_kit.formats import check_version
 from jetson_kit.host.home import Home
@@ -109,7 +110,7 @@ def _checked(command: Any, key: str, value: Any, path: Path) -> str | list[str]:
     except (typer.BadParameter, UsageError) as error:
         raise UsageError(
             f"{path} has a wrong value for {key}.",
-            evidence=[error.message],
+            evidence=[in_plain_words(error.message)],
             next_step=getattr(error, "next_step", None) or f"correct {path}",
         ) from None
     return typed

@@ -10,7 +10,7 @@ import httpx
 import pytest
 
 from jetson_kit.cli.gateway import _parse_limits
-from jetson_kit.cli.gateway_options import gateway_settings
+from jetson_kit.cli.gateway_options import GatewayFlags, gateway_settings
 from jetson_kit.client import self_test
 from jetson_kit.client.health import HealthChecker
 from jetson_kit.errors import UsageError
@@ -92,18 +92,18 @@ def test_wrong_limits_are_named(text, fault):
 
 def test_only_a_public_address_gets_a_generated_key(monkeypatch):
     home, said = Home.current(), []
-    assert gateway_settings(home, "localhost", 8000).api_key is None
-    key = gateway_settings(home, "0.0.0.0", 8000, emit=said.append).api_key
+    assert gateway_settings(home, "localhost", 8000, GatewayFlags()).api_key is None
+    key = gateway_settings(home, "0.0.0.0", 8000, GatewayFlags(), emit=said.append).api_key
     assert key == key_file(home).read_text().strip() and key not in said[0].text
     assert key_file(home).stat().st_mode & 0o777 == 0o600
     monkeypatch.setenv("JETSON_COSMOS_API_KEY", "mine")
-    assert gateway_settings(home, "127.0.0.1", 8000).api_key == "mine"
+    assert gateway_settings(home, "127.0.0.1", 8000, GatewayFlags()).api_key == "mine"
 
 
 @pytest.mark.parametrize("origin", ["*", "localhost:3000", "http://*.test"])
 def test_an_origin_that_could_never_match_is_refused(origin):
     with pytest.raises(UsageError, match="--allow-origin"):
-        gateway_settings(Home.current(), "127.0.0.1", 8000, allowed_origins=[origin])
+        gateway_settings(Home.current(), "127.0.0.1", 8000, GatewayFlags(allowed_origins=[origin]))
 
 
 def test_models_without_a_root_are_not_each_others_names():

@@ -11,7 +11,7 @@ from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from jetson_kit.cli.gateway_options import gateway_settings
+from jetson_kit.cli.gateway_options import GatewayFlags, gateway_settings
 from jetson_kit.errors import UsageError
 from jetson_kit.gateway import resources
 from jetson_kit.gateway.body_parser import BodyParser
@@ -98,9 +98,12 @@ def test_the_budget_comes_from_the_board_or_the_flag(tmp_path, monkeypatch, boar
     write_board(tmp_path / "board", board)
     monkeypatch.setenv(SYSROOT_VARIABLE, str(tmp_path / "board"))
     home = Home.current()
-    assert gateway_settings(home, "localhost", 8000, memory_budget=flag).memory_budget == budget
+    assert (
+        gateway_settings(home, "localhost", 8000, GatewayFlags(), memory_budget=flag).memory_budget
+        == budget
+    )
     with pytest.raises(UsageError, match="160M"):
-        gateway_settings(home, "localhost", 8000, memory_budget="90M")
+        gateway_settings(home, "localhost", 8000, GatewayFlags(), memory_budget="90M")
 
 
 def test_a_long_context_gets_room_for_its_text():

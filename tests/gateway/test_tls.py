@@ -5,7 +5,7 @@ import httpx
 import pytest
 import trustme
 
-from jetson_kit.cli.gateway_options import gateway_settings
+from jetson_kit.cli.gateway_options import GatewayFlags, gateway_settings
 from jetson_kit.errors import UsageError
 from jetson_kit.gateway.guard import Guard
 from jetson_kit.gateway.refusals import RefusalError
@@ -30,7 +30,7 @@ def own(tmp_path):
 def settings_with(folder, certificate="cert.pem", key="key.pem"):
     files = {"tls_cert": certificate, "tls_key": key}
     files = {flag: name and str(folder / name) for flag, name in files.items()}
-    return gateway_settings(Home.current(), "127.0.0.1", 8000, **files)
+    return gateway_settings(Home.current(), "127.0.0.1", 8000, GatewayFlags(**files))
 
 
 def trusting(file, port):
