@@ -8,7 +8,6 @@ from typing import Any
 import yaml
 
 from jetson_kit.errors import UsageError
-from jetson_kit.text import read_text as read_text
 
 
 def parse_json(text: str, origin: str) -> Any:

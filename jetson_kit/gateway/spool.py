@@ -20,6 +20,11 @@ _FILE_COST = 256 * KIB
 """Each file counts for at least this, which bounds the number of open files."""
 
 
+def _folder_on_disk() -> str | None:
+    """/tmp may be memory, which /var/tmp never is. None leaves the choice to `tempfile`."""
+    return "/var/tmp" if "TMPDIR" not in os.environ and os.access("/var/tmp", os.W_OK) else None
+
+
 class Spool:
     """Keeps count of the media in memory, for all requests."""
 
@@ -45,7 +50,7 @@ class Media:
                     spool.free_bytes -= len(data)
                 else:
                     # It has no name, so it goes away even if the gateway is killed.
-                    file = tempfile.TemporaryFile()  # noqa: SIM115
+                    file = tempfile.TemporaryFile(dir=_folder_on_disk())  # noqa: SIM115
                     earlier, self._file = self._file.getvalue(), file
                     spool.free_bytes += self.size
                     file.write(earlier)

@@ -171,6 +171,7 @@ def test_large_requests_give_way_to_small_ones(engine, nano, monkeypatch):
 
 
 def test_a_disk_that_takes_no_upload_is_named(nano, monkeypatch, tmp_path):
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "gone"))
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "gone"))
     assert "TMPDIR" in refusal(nano.post(CHAT, json=question(picture(VGA + bytes(3 * MIB)))), 507)
     assert nano.post(CHAT, json=question(picture(VGA))).status_code == 200

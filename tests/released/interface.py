@@ -14,11 +14,16 @@ import typer
 import jetson_kit
 from jetson_kit.cli.main import app
 
+_MADE_BY_USERS = ("jetson_kit.Client", "jetson_kit.PreparedMedia")
+_USED = ("__init__", "__enter__", "__exit__")
+
 
 def commands(name, command):
     yield name
     arguments = [each for each in command.params if not each.opts[0].startswith("-")]
     for parameter in command.params:
+        if parameter.hidden:
+            continue
         if parameter in arguments:
             yield from _parameter(f"{name} argument {arguments.index(parameter)}", parameter)
         else:
@@ -26,7 +31,8 @@ def commands(name, command):
                 yield from _parameter(f"{name} {flag}", parameter)
             yield from (f"{name} {flag} undoes a flag" for flag in parameter.secondary_opts)
     for inner, leaf in getattr(command, "commands", {}).items():
-        yield from commands(f"{name} {inner}", leaf)
+        if not leaf.hidden:
+            yield from commands(f"{name} {inner}", leaf)
 
 
 def _parameter(name, parameter):
@@ -53,7 +59,7 @@ def python_class(name, kind):
         for field in dataclasses.fields(kind):
             yield f"{name}.{field.name}: {_type_name(field.type)}"
     for member, value in inspect.getmembers(kind):
-        if member.startswith("_") and member not in ("__init__", "__enter__", "__exit__"):
+        if member.startswith("_") and member not in (_USED if name in _MADE_BY_USERS else ()):
             continue
         if isinstance(value, property):
             yield f"{name}.{member}: {_type_name(inspect.signature(value.fget).return_annotation)}"

@@ -1,6 +1,6 @@
-"""Records a release: python -m tests.released.record PYTHON
+"""Records a release: python -m tests.released.record CHECKOUT
 
-PYTHON is the interpreter of an environment that has the release installed. The promises are
+CHECKOUT holds the release, after scripts/bootstrap. The promises are
 replaced by what it prints, and the files that it writes join those of earlier releases.
 It needs root, for Docker.
 """
@@ -16,7 +16,7 @@ from pathlib import Path
 from tests.generate.parts import generators_image
 from tests.released import observe, user_files, watched_site
 from tests.released.operating import operating
-from tests.released.snapshot import PLACEHOLDER, STORED, copy, write_promises
+from tests.released.snapshot import PLACEHOLDER, STORED, copy, keep_only_documented, write_promises
 from tests.testbed import Dockerd, Kit, StandIn, fake_checkpoint, free_port, wait_until
 from tests.testbed.ngc import Ngc
 from tests.testbed.standin import build_standin_image
@@ -138,8 +138,10 @@ def _export(kit):
 
 
 if __name__ == "__main__":
-    (release,) = sys.argv[1:]
+    (checkout,) = sys.argv[1:]
+    release = str(Path(checkout, ".venv/bin/python").absolute())
     with tempfile.TemporaryDirectory() as folder:
         record_promises(release, Path(folder))
         record_operating(release, Path(folder))
         record_site(release, Path(folder))
+    keep_only_documented(checkout)

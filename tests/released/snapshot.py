@@ -1,5 +1,6 @@
 """The recorded promises and stored files, and how today's behaviour is compared with them."""
 
+import re
 import shutil
 import sqlite3
 from contextlib import closing
@@ -46,6 +47,24 @@ def write_promises(name, lines):
     implied = {line[:end] for line in lines for end, c in enumerate(line) if c in ".:[ "}
     PROMISES.mkdir(exist_ok=True)
     (PROMISES / f"{name}.txt").write_text("".join(f"{x}\n" for x in sorted(lines - implied)))
+
+
+def keep_only_documented(checkout):
+    """A JSON key is promised only if the release's manual names it, or OpenAI's API does."""
+    manual = "".join(page.read_text() for page in Path(checkout).glob("docs/*.md"))
+    words = set(re.findall(r"\w+", " ".join(re.findall(r"(?s)```.*?```|`[^`]+`", manual))))
+
+    def documented(line):
+        title, dollar, path = line.partition(" $")
+        if title.startswith(("GET /v1", "POST /v1")):
+            return line
+        for key in re.finditer(r"\.([^.:\[]+)", path.partition(":")[0]):
+            if key[1] not in words:
+                return title + dollar + path[: key.start()]
+        return line
+
+    for file in PROMISES.glob("*.txt"):
+        write_promises(file.stem, map(documented, file.read_text().splitlines()))
 
 
 def assert_kept(name, lines):
