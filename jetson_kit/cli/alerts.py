@@ -1,23 +1,29 @@
+import json
+from collections.abc import Iterable
 from datetime import datetime, timedelta, timezone
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from jetson_kit.cli.app import command_app
-from jetson_kit.cli.output import JsonFlag, say, say_json, say_rows, tell
-from jetson_kit.errors import UsageError
+from jetson_kit.cli.output import JsonFlag, say, say_rows, tell
+from jetson_kit.cli.periods import period
 from jetson_kit.host.home import Home
+from jetson_kit.watch.wording import local, place
 
 if TYPE_CHECKING:
     from jetson_kit.watch.history.reader import History
-    from jetson_kit.watch.history.records import AlertRecord, OutageRecord, RuleActivity
+    from jetson_kit.watch.history.records import AlertRecord, HistoryFilter, Record
+    from jetson_kit.watch.history.summary import Summary
 
 app = command_app()
 
 _EXAMPLES = """\b
 Examples:
   jetson-cosmos alerts --since 12h
-  jetson-cosmos alerts --since "2026-03-01 18:00" --until 2026-03-02 --camera gate"""
+  jetson-cosmos alerts --since yesterday --until today --camera gate --html gate.html"""
+_SINCE = "Go back this far, as in 30m, 12h or 7d, or to yesterday, or to a local date and time."
 
 
 def _option(metavar: str, text: str) -> Any:
@@ -26,9 +32,7 @@ def _option(metavar: str, text: str) -> Any:
 
 @app.command(epilog=_EXAMPLES)
 def alerts(
-    since: Annotated[
-        str, _option("TIME", "Go back this far, as in 30m, 12h or 7d, or to a local date and time.")
-    ] = "1d",
+    since: Annotated[str, _option("TIME", _SINCE)] = "1d",
     until: Annotated[
         str | None, _option("TIME", "End the period here instead of now. Written like --since.")
     ] = None,
@@ -37,64 +41,53 @@ def alerts(
     ] = None,
     camera: Annotated[str | None, _option("NAME", "Show only this camera.")] = None,
     rule: Annotated[str | None, _option("NAME", "Show only this rule.")] = None,
+    html: Annotated[
+        Path | None, _option("FILE", "Write the summary, with the pictures, as one HTML page.")
+    ] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Show past alerts, and the outages in which an alert could have been missed."""
+    """Show past alerts, how much of the time each camera was watched, and the outages."""
     from jetson_kit.watch.history.reader import History
     from jetson_kit.watch.history.records import HistoryFilter
+    from jetson_kit.watch.history.summary import summarize
 
-    now = datetime.now(timezone.utc)
-    start = _moment("--since", since, now)
-    end = _moment("--until", until, now) if until else None
-    if start > (end or now):
-        raise UsageError(
-            f"--since is later than {'--until' if end else 'now'}.",
-            next_step="give the earlier time to --since, as in --since 2d --until 1d",
-        )
-    history, among = History(Home.current(), name), HistoryFilter(start, end, camera, rule)
-    found, activity = history.alerts(among), history.activity(among)
-    outages, stops = history.outages(among), history.not_running(among)
-    if not found:
-        _hint_at_names(history, name, camera, rule)
+    among = HistoryFilter(*period(since, until), camera, rule)
+    history = History(Home.current(), name)
+    summary = summarize(history, among)
+    if not summary.alerts:
+        _hint_at_names(history, name, among)
+    _warn_of_a_slow_clock(history)
+    if html:
+        from jetson_kit.watch.history.summary_page import save_summary_page
+
+        save_summary_page(html, history, summary)
+        tell(f"Wrote {html}.")
     if as_json:
-        lists: dict[str, Any] = {
-            "alerts": found,
-            "outages": outages,
-            "not_running": stops,
-            "activity": activity,
-        }
-        say_json({key: [each.document() for each in records] for key, records in lists.items()})
+        lists = ("outages", "not_running", "activity", "coverage", "held_back")
+        _say_lists(alerts=history.each_alert(among), **{k: getattr(summary, k) for k in lists})
         return
-    period = f"from {_local(start)} to {_local(end)}" if end else f"since {_local(start)}"
-    say(f"{len(found) or 'No'} alert{'' if len(found) == 1 else 's'} {period}.")
-    several = len(history.watchers()) > 1
-    for alert in found:
-        _show_alert(alert, several)
-    _show_outages(sorted([*outages, *stops], key=lambda each: each.began), several)
-    _show_activity(activity, several)
+    say(summary.headline())
+    say_rows(summary.alert_rows(), indent="  ")
+    say("Cameras:" if summary.coverage else "No camera was watched in this period.")
+    say_rows(summary.coverage_rows(), indent="  ")
+    if not html:
+        for alert in history.each_alert(among):
+            _show_alert(alert, summary)
+        _show_outages(summary)
+        _show_activity(summary)
 
 
-def _moment(flag: str, typed: str, now: datetime) -> datetime:
-    from pydantic import TypeAdapter
-
-    from jetson_kit.watch.settings.values import Seconds
-
-    try:
-        try:
-            back_s = TypeAdapter(Seconds).validate_python(typed)
-        except ValueError:
-            return datetime.fromisoformat(typed.strip().replace("Z", "+00:00")).astimezone()
-        return now - timedelta(seconds=min(back_s, now.timestamp()))
-    except (ValueError, OverflowError):
-        raise UsageError(
-            f"{flag}: {typed!r:.60} is not a length of time or a date.",
-            next_step=f'write {flag} 12h, {flag} 7d or {flag} "2026-03-01 18:00"',
-        ) from None
+def _say_lists(**lists: "Iterable[Record]") -> None:
+    """One JSON object, written record by record, so that a long past takes no more memory."""
+    for number, (key, records) in enumerate(lists.items()):
+        print("," if number else "{", f'\n  "{key}": [', sep="", end="")
+        for count, record in enumerate(records):
+            print("," if count else "", "\n    ", json.dumps(record.document()), sep="", end="")
+        print("]", end="")
+    print("\n}", flush=True)
 
 
-def _hint_at_names(
-    history: "History", name: str | None, camera: str | None, rule: str | None
-) -> None:
+def _hint_at_names(history: "History", name: str | None, among: "HistoryFilter") -> None:
     """A mistyped name must not look like a quiet night."""
     from jetson_kit.watch.history.reader import History
 
@@ -105,77 +98,54 @@ def _hint_at_names(
             if others
             else "There is no history yet. jetson-cosmos watch --alert records one."
         )
-        return
-    known: list[RuleActivity | AlertRecord] = [*history.activity(), *history.alerts(limit=1000)]
-    for what, typed, names in [
-        ("camera", camera, {each.source for each in known}),
-        ("rule", rule, {each.rule for each in known}),
-    ]:
-        if typed and names and typed not in names:
-            tell(f"The history has no {what} named {typed}. It has: {', '.join(sorted(names))}.")
+    elif among.camera or among.rule:
+        known = history.names()
+        asked = ("camera", among.camera, known.cameras), ("rule", among.rule, known.rules)
+        for what, typed, names in asked:
+            if typed and names and typed not in names:
+                tell(f"The history has no {what} named {typed}. It has: {', '.join(names)}.")
 
 
-def _show_alert(alert: "AlertRecord", with_watcher: bool) -> None:
-    if alert.cleared:
-        ending = f"cleared after {_length(alert.cleared - alert.time)}"
-    else:
-        ending = "still open" if alert.open else "never cleared"
-    facts = [
-        *([] if alert.score is None else [f"score {alert.score:.2f}"]),
-        ending,
-        *(["found late"] if alert.late else []),
-        *([f"marked {alert.label}"] if alert.label else []),
-    ]
-    place = _place(alert.watcher if with_watcher else None, alert.source, alert.rule)
-    say(f"\n{_local(alert.time)}  {place}  {', '.join(facts)}")
+def _warn_of_a_slow_clock(history: "History") -> None:
+    now, last_seen = datetime.now(timezone.utc), history.last_seen()
+    if last_seen and last_seen > now + timedelta(minutes=2):
+        tell(
+            f"Warning: this machine's clock shows {local(now)}, but a watch ran at "
+            f"{local(last_seen)}.\n  Next: set the clock, or give --since and --until as dates"
+        )
+
+
+def _show_alert(alert: "AlertRecord", summary: "Summary") -> None:
+    from jetson_kit.watch.history.summary import alert_facts
+
+    where = summary.place(alert.watcher, alert.source, alert.rule)
+    say(f"\n{local(alert.time)}  {where}  {alert_facts(alert)}")
     rows = {
         "Question": alert.question + (" (alerts on no)" if alert.when == "no" else ""),
         "Reason": alert.reason,
         "Picture": alert.picture or alert.evidence,
         "Clip": alert.clip,
     }
-    say_rows(((key, _one_line(value)) for key, value in rows.items() if value), indent="  ")
+    say_rows(((key, place(value)) for key, value in rows.items() if value), indent="  ")
 
 
-def _show_outages(outages: "list[OutageRecord]", with_watcher: bool) -> None:
-    say("\nOutages, in which an alert could have been missed:" if outages else "\nNo outages.")
-    rows = []
-    for each in outages:
-        what = each.source or ("server" if each.cause == "server" else "watch")
-        place = _place(each.watcher if with_watcher else None, what, each.rule)
-        length = _length(each.ended - each.began) if each.ended else "until now"
-        rows.append((_local(each.began), length, place, _one_line(each.message)))
-    say_rows(rows, indent="  ")
+def _show_outages(summary: "Summary") -> None:
+    if rows := summary.outage_rows():
+        say("\nOutages, in which an alert could have been missed:")
+        say_rows(rows, indent="  ")
+    elif summary.coverage:
+        say("\nNo outages while the watch ran.")
 
 
-def _show_activity(activity: "list[RuleActivity]", with_watcher: bool) -> None:
-    if not activity:
+def _show_activity(summary: "Summary") -> None:
+    if not summary.activity:
         say("\nNo check of an alert rule is recorded for this period.")
         return
     say("\nChecks, counted over whole hours:")
     rows: list[tuple[object, ...]] = [("RULE", "CHECKS", "UNKNOWN", "SCORES", "THRESHOLD")]
-    for each in activity:
-        place = _place(each.watcher if with_watcher else None, each.source, each.rule)
+    for each in summary.activity:
         low, high = each.lowest_score, each.highest_score
         scores = "none" if low is None or high is None else f"{low:.2f} to {high:.2f}"
-        rows.append((place, each.checks, each.unknown, scores, f"{each.threshold:g}"))
+        where = summary.place(each.watcher, each.source, each.rule)
+        rows.append((where, each.checks, each.unknown, scores, f"{each.threshold:g}"))
     say_rows(rows, indent="  ")
-
-
-def _place(*names: str | None) -> str:
-    return _one_line(" / ".join(filter(None, names)))
-
-
-def _one_line(value: object) -> str:
-    return " ".join(str(value).splitlines())
-
-
-def _local(time: datetime) -> str:
-    return f"{time.astimezone():%Y-%m-%d %H:%M:%S}"
-
-
-def _length(span: timedelta) -> str:
-    minutes, seconds = divmod(max(0, round(span.total_seconds())), 60)
-    if minutes >= 60:
-        return f"{minutes // 60} h {minutes % 60} min"
-    return f"{minutes} min {seconds} s" if minutes else f"{seconds} s"

@@ -19,6 +19,7 @@ SECTIONS = {
         "dashboard": "Watch cameras, edit rules and review alerts in the browser.",
         "ros": "Run the rules as a ROS 2 node.",
         "alerts": "Show past alerts and outages.",
+        "find": "Find when something happened, in recordings or the journal.",
         "eval": "Test alert rules on your own labelled pictures and clips.",
         "cameras": "List this machine's USB and CSI cameras.",
     },

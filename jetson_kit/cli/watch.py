@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
+from jetson_kit.cli import periods
 from jetson_kit.cli.app import command_app
 from jetson_kit.cli.progress import reporting
 from jetson_kit.cli.watch_view import show_reached, showing
@@ -24,7 +25,7 @@ def watch(
         typer.Argument(
             metavar="SOURCE",
             help="A camera (rtsp://HOST/PATH, http://HOST/PATH, /dev/videoN, csi://N) or a video "
-            "file. Give several to watch them all.",
+            "file, or a folder of them. Give several to watch them all.",
             show_default=False,
         ),
     ] = None,
@@ -135,6 +136,15 @@ def watch(
             _FRAMES,
         ),
     ] = None,
+    recorded_at: Annotated[
+        str | None,
+        _option(
+            "--recorded-at",
+            "TIME",
+            "When a video file's recording began. Default: the time in its name or its metadata.",
+            _FRAMES,
+        ),
+    ] = None,
     url: Annotated[
         str | None,
         _option("--url", "URL", "The server's address. Default: the one on this machine.", "Model"),
@@ -198,6 +208,7 @@ def watch(
         "every": every,
         "heartbeat": heartbeat,
         "region": region,
+        "recorded_at": periods.recorded_at(recorded_at),
         "threshold": threshold,
         "when": when,
         "hours": hours or None,

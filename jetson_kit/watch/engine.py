@@ -29,8 +29,7 @@ from jetson_kit.watch.events import (
     RulesApplied,
     WatchEvent,
 )
-from jetson_kit.watch.history.folders import watcher_folder
-from jetson_kit.watch.journal.index import journal_folder
+from jetson_kit.watch.history.folders import journal_folder, watcher_folder
 from jetson_kit.watch.journal.thread import JournalThread
 from jetson_kit.watch.journal.writer import Journal
 from jetson_kit.watch.monitor.messages import (
@@ -93,7 +92,7 @@ class RuleEngine:
         pushed: tuple[str, ...] = (),
         unattended: bool = False,
     ) -> None:
-        home = Home.current()
+        home, self.name = Home.current(), name
         self._post, self._emit, self._show, self._open_alerts = post, emit, show, open_alerts
         self._folder, self._pushed, self._unattended = folder, pushed, unattended
         self._inbox: queue.SimpleQueue[Message | _Request | Exception] = queue.SimpleQueue()
@@ -115,7 +114,7 @@ class RuleEngine:
     def apply(self, settings: WatchSettings) -> None:
         """Change cameras and rules while it runs. After a `KitError`, nothing has changed."""
         cameras = without_browsers(settings.camera, self._emit, self._pushed)
-        sources = find_sources(cameras, self._folder, self._pushed)
+        sources = find_sources(cameras, self._folder, self._pushed, self._emit)
         server = _server(settings)
         with self._editing:
             if server.address != self._workers.server.address:

@@ -19,7 +19,9 @@ from jetson_kit.host.caches import sudoers_rule
 from jetson_kit.host.home import Home
 from jetson_kit.host.pulled_images import pulled_images, record_pulled
 from jetson_kit.planning.plan import Choices
-from jetson_kit.prepare import jobs
+from jetson_kit.prepare.jobs import make_job
+from jetson_kit.prepare.launches import launch_of
+from jetson_kit.prepare.plans import plan_job
 from tests.released.snapshot import restore
 from tests.testbed import Dockerd
 
@@ -138,7 +140,7 @@ def test_every_engines_volume_is_known(kit, home):
     kit.on_board("thor-r38")
     here = Home.current()
     for choices in (Choices(), Choices("thor", "cosmos3-edge", "nim")):
-        (volume,) = jobs.launch_of(here, jobs.plan_job(here, jobs.make_job(here, choices))).volumes
+        (volume,) = launch_of(here, plan_job(here, make_job(here, choices))).volumes
         assert volume in VOLUMES
 
 
@@ -174,3 +176,17 @@ def test_only_the_kits_images_and_volumes_go(home, monkeypatch):
         assert len(client.images.list()) == 4
         assert [volume.name for volume in client.volumes.list()] == ["database"]
         assert {each.name for each in pulled_images(Home.current())} == {"retagged:1", "busy:1"}
+
+
+def test_the_journal_and_kept_answers_go_by_themselves(home):
+    journal, rest = "state/watch/site/journal/frames", "state/watch/site/history.sqlite3"
+    write(home, [journal, rest, "state/find/answers.sqlite3", "state/find/pictures/a.jpg"])
+    sizes = {item["kind"]: item["size_bytes"] for item in clean()["items"]}
+    assert (sizes["journal"], sizes["searches"]) == (100, 200)
+    watching = locks.hold(home / "state/watch/site/running/a.lock", BusyError(""))
+    with watching, pytest.raises(BusyError):
+        clean("journal", "--yes")
+    clean("history", "searches", "--yes")
+    assert {each for each in files_in(home) if "watch/" in each or "find/" in each} == {journal}
+    clean("journal", "--yes")
+    assert not (home / "state/watch").exists()

@@ -2,7 +2,6 @@
 
 import uuid
 from contextlib import contextmanager
-from dataclasses import replace
 from datetime import datetime, timedelta, timezone
 from pathlib import Path
 
@@ -29,33 +28,40 @@ def check_of(source="gate", rule=DOOR, **fields):
 
 
 class Stage:
-    def __init__(self, outputs, settings, said):
-        self.outputs, self.settings, self.said = outputs, settings, said
-        self.pairs, self.status, self.server_error, self.is_file = (), "ok", None, False
-        outputs.follow(self._snapshot)
+    """Each method returns when its event has been stored and shown."""
 
-    def apply(self, *pairs):
+    def __init__(self, settings):
+        self.settings, self.said, self.shown = settings, [], []
+        self.pairs, self.status, self.server_error, self.is_file = (), "ok", None, False
+        self.idle, self.figures = None, {}
+
+    def post(self, event):
+        self.outputs.post(event)
+        self.outputs.wait()
+
+    def apply(self, *pairs, **renames):
         self.pairs = pairs
-        self.outputs(RulesApplied(self.settings, pairs))
+        self.post(RulesApplied(self.settings, pairs, **renames))
+        self.observe()
+
+    def observe(self):
+        self.outputs.follow(self._snapshot)
+        self.outputs.wait()
 
     def check(self, **fields):
-        self.outputs(check := check_of(**fields))
+        self.post(check := check_of(**fields))
         return check
 
-    def raise_alert(self, picture=GREY, region=WHOLE, **fields):
+    def raise_alert(self, picture=GREY, region=WHOLE, kept=(), **fields):
         usual = {"answer": "yes", "alert": "yes", "score": 0.9, "reason": "It is ajar."}
-        check = check_of(**usual | fields, event="raised", id=uuid.uuid4().hex)
-        frame = Frame(picture, check.time, check.offset_s)
-        check = replace(check, evidence=self.outputs.save_evidence(check, frame))
-        self.outputs(AlertRaised(check, frame, region))
-        self.outputs(check)
-        return check
+        usual |= {"id": uuid.uuid4().hex, "is_file": self.is_file}
+        check = check_of(**usual | fields, event="raised")
+        self.post(AlertRaised(check, Frame(picture, check.time, check.offset_s), region, kept))
+        return next(each for each in reversed(self.shown) if getattr(each, "id", 0) == check.id)
 
     def clear(self, raised, **fields):
         ids = {"event": "cleared", "id": uuid.uuid4().hex, "alert_id": raised.id}
-        check = check_of(raised.source, raised.rule, **ids, **fields)
-        self.outputs(AlertCleared(check))
-        self.outputs(check)
+        self.post(AlertCleared(check := check_of(raised.source, raised.rule, **ids, **fields)))
         return check
 
     def _snapshot(self):
@@ -65,7 +71,7 @@ class Stage:
             rest = {"reason": "", "alert_id": None, "time": None, "age_s": 1, "unanswered_s": 0}
             figures = {"score": 0.25 if known else None, "lag_s": 1.5, "backlog": 0}
             rules = tuple(
-                RuleState(rule=rule, region=WHOLE, **answer, **rest, **figures)
+                RuleState(rule=rule, region=WHOLE, **answer, **rest, **figures, idle=self.idle)
                 for source, rule in self.pairs
                 if source == name
             )
@@ -73,13 +79,15 @@ class Stage:
             return CameraState(name, self.status, **seen, rules=rules, is_file=self.is_file)
 
         cameras = tuple(map(camera, dict(self.pairs)))
-        return WatchSnapshot(cameras, self.server_error, 2.0, 3.0)
+        figures = {"model_status": "away" if self.server_error else "ok"} | self.figures
+        return WatchSnapshot(cameras, self.server_error, 2.0, 3.0, **figures)
 
 
 @contextmanager
-def staged(name="site", pairs=(("gate", DOOR),), **tables):
-    settings, said = WatchSettings.model_validate(tables), []
-    with open_outputs(settings, name, Path(), said.append) as outputs:
-        stage = Stage(outputs, settings, said)
+def staged(name="site", pairs=(("gate", DOOR),), *, is_file=False, options=None, **tables):
+    stage = Stage(WatchSettings.model_validate(tables))
+    stage.is_file = is_file
+    heard = stage.said.append, [stage.shown.append]
+    with open_outputs(stage.settings, name, Path(), *heard, **options or {}) as stage.outputs:
         stage.apply(*pairs)
         yield stage

@@ -1,20 +1,25 @@
 """`alerts` and `status`, as a user runs them."""
 
+import base64
+import io
 import json
 import re
 import signal
 from dataclasses import replace
+from datetime import datetime
 
 import pytest
+from PIL import Image
 from typer.testing import CliRunner
 
 from jetson_kit.cli.alerts import app
+from jetson_kit.cli.periods import moment
 from jetson_kit.cli.watch_status import show_watches
 from jetson_kit.errors import UsageError
 from jetson_kit.tomlfile import parse_toml
 from jetson_kit.watch.events import Outage
 from jetson_kit.watch.settings import WatchSettings
-from tests.history.staged import DOOR, ago, staged
+from tests.history.staged import DOOR, GREY, ago, staged
 from tests.testbed import wait_until
 from tests.testbed.browser import serving
 from tests.testbed.support import REPO, program
@@ -32,7 +37,7 @@ def last_night(home):
         raised = stage.raise_alert(time=ago(hours=9), reason="Ajar.\x1b[2J\nNo outages.")
         stage.clear(raised, time=ago(hours=8, minutes=58))
         lost = Outage("yard", "lost", "No route to the camera.", ago(hours=5))
-        stage.outputs(replace(lost, ended=ago(hours=2)))
+        stage.post(replace(lost, ended=ago(hours=2)))
         stage.check(source="yard", score=0.41)
     return raised
 
@@ -41,13 +46,15 @@ def test_what_happened_last_night(last_night):
     lines = [" ".join(line.split()) for line in alerts().stdout.splitlines()]
     stamp = f"{last_night.time.astimezone():%Y-%m-%d %H:%M:%S}"
     assert lines[0].startswith("1 alert since ")
-    assert lines[2:6] == [
+    assert lines[1:3] == ["gate / door 1 alert", "Cameras:"]
+    assert re.fullmatch(r"gate watched .* of 24 h 0 min \(0%\); .*was not running", lines[3])
+    assert lines[5:9] == [
         f"{stamp} gate / door score 0.90, cleared after 2 min 0 s",
         "Question Is the door open?",
         "Reason Ajar.\ufffd[2J No outages.",
         f"Picture {last_night.evidence}",
     ]
-    assert lines[8].endswith("3 h 0 min yard No route to the camera.")
+    assert lines[11].endswith("3 h 0 min yard No route to the camera.")
     assert lines[-1] == "yard / door 1 0 0.41 to 0.41 0.6"
 
 
@@ -64,8 +71,30 @@ def test_periods_as_people_type_them(last_night):
     ]
     assert count("--since", f"{two_days_ago:%Y-%m-%d %H:%M}") == 1
     assert count("--since", "2020-01-01T00:00:00Z", "--until", f"{two_days_ago:%Y-%m-%d}") == 1
-    for wrong in (["--since", "yesterday"], ["--since", "1h", "--until", "2h"], ["--since", "-1d"]):
-        assert isinstance(alerts(*wrong).exception, UsageError)
+    assert count("--since", "yesterday") == 1
+    for wrong in ("last week", "-1d", "0001-01-01", "25:00", "9999-12-31"):
+        assert isinstance(alerts("--since", wrong).exception, UsageError)
+    assert isinstance(alerts("--since", "1h", "--until", "2h").exception, UsageError)
+
+
+def test_a_time_of_day_is_the_last_one_and_no_length_of_time():
+    now = datetime(2026, 3, 4, 9, 30).astimezone()
+    typed = {"8:15": (4, 8, 15), "18:00": (3, 18, 0), "Yesterday 8:15": (3, 8, 15), "today": (4,)}
+    for text, expected in typed.items():
+        assert moment("--since", text, now) == datetime(2026, 3, *expected).astimezone()
+
+
+def test_the_page_holds_its_pictures_and_keeps_text_as_text(home, tmp_path):
+    with staged() as stage:
+        stage.raise_alert(source="<b>gate", reason="<script>alert(1)</script> \ud800")
+    assert alerts("--html", str(tmp_path / "night.html")).exit_code == 0
+    page = (tmp_path / "night.html").read_text()
+    assert "<script" not in page and "&lt;script&gt;" in page and "&lt;b&gt;gate / door" in page
+    (picture,) = re.findall('src="data:image/jpeg;base64,(.*?)"', page)
+    assert Image.open(io.BytesIO(base64.b64decode(picture))).size == GREY.size
+    assert "the watch was not running" in page and str(home.state) not in page
+    (tmp_path / "night.mp4").write_text("a recording")
+    assert "no HTML file" in str(alerts("--html", str(tmp_path / "night.mp4")).exception)
 
 
 def test_a_mistyped_name_does_not_look_like_a_quiet_night(last_night):
@@ -82,6 +111,8 @@ def test_without_a_history_nothing_is_made(home):
         "outages": [],
         "not_running": [],
         "activity": [],
+        "coverage": [],
+        "held_back": [],
     }
     assert "no history yet" in done.stderr and not home.state.exists()
 
@@ -121,7 +152,7 @@ def test_a_browser_plays_the_clip_of_a_watched_file(kit, model, hook):
     assert "s3cret" not in done.stdout + done.stderr
     assert [each["attachments"][0]["mimetype"] for each in hook.received] == ["image/jpeg"]
     (alert,) = kit.json("alerts", "--since", "1d")["alerts"]
-    promised = ("id", "source", "rule", "time", "score", "reason", "evidence")
+    promised = ("id", "source", "rule", "time", "score", "evidence")
     assert {key: alert[key] for key in promised} == {key: raised[key] for key in promised}
     assert alert["cleared"] == cleared["time"] and alert["score"] > 0.5
 

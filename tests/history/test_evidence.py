@@ -1,5 +1,5 @@
 import io
-import os
+from datetime import timedelta
 
 import av
 import numpy as np
@@ -18,9 +18,7 @@ NOISE = Image.fromarray(np.random.default_rng(0).integers(0, 255, (64, 64, 3), n
 
 def save(evidence, number=0, **fields):
     check = check_of(id=f"{number:08}", **fields)
-    if path := evidence.save_frame(check, Frame(NOISE, check.time, 0)):
-        os.utime(path, (number, number))
-    return check, path
+    return check, evidence.save_frame(check, Frame(NOISE, check.time, 0))
 
 
 def film(stage, start_s, end_s, name, size=(641, 361)):
@@ -105,12 +103,13 @@ def test_max_size_0_saves_no_picture(history, home):
         assert stage.raise_alert(region=(0, 0, 0.5, 0.5)).evidence is None
     (alert,) = history.alerts()
     assert (alert.evidence, alert.picture, alert.clip) == (None, None, None)
+    assert "max_size is 0" in alert.no_clip
     assert not {".jpg", ".mp4"} & {path.suffix for path in home.state.rglob("*")}
 
 
 def test_the_buffer_is_bounded_and_a_moment_that_left_it_gets_no_clip():
     saved = []
-    recorder = clips.ClipRecorder(lambda check, mp4: saved.append(check.offset_s), ignore)
+    recorder = clips.ClipRecorder(lambda check, mp4: saved.append(type(mp4)), ignore)
     busy = Image.effect_noise((480, 270), 90).convert("RGB")
     for step in range(50):
         for source in ("gate", "yard"):
@@ -119,7 +118,7 @@ def test_the_buffer_is_bounded_and_a_moment_that_left_it_gets_no_clip():
     for offset_s in (0.2, 9.6):
         recorder.start_clip(check_of(offset_s=offset_s))
     recorder.close(None)
-    assert saved == [9.6]
+    assert saved == [str, bytes]
 
 
 @pytest.mark.parametrize(("step_s", "length_s"), [(1, 8), (3, 6)])
@@ -133,3 +132,40 @@ def test_a_still_scene_fills_its_clip_and_a_silent_camera_does_not(step_s, lengt
     recorder.close(None)
     with av.open(io.BytesIO(*saved)) as clip:
         assert max(frame.time for frame in clip.decode()) == pytest.approx(length_s, abs=0.01)
+
+
+def test_a_late_alert_gets_its_clip_from_the_kept_frames_and_not_from_another_run(history):
+    moment = ago(hours=1)
+    kept = tuple(
+        Frame(Image.new("RGB", (64, 48), name), moment + timedelta(seconds=after_s), 10 + after_s)
+        for name, after_s in [("green", -50), ("red", 0), ("green", 3), ("blue", 60)]
+    )
+    with staged() as stage:
+        film(stage, 0, 20, "blue")
+        stage.raise_alert(time=moment, offset_s=10, late=True, kept=kept)
+    frames = frames_of(history.alerts()[0].clip)
+    assert [name for _, name in frames] == ["green"] * 20 + ["red"] * 15 + ["green"] * 5
+
+
+def test_an_alert_without_a_clip_says_why(history):
+    with staged() as stage:
+        film(stage, 10, 11, "green")
+        late, fresh = (stage.raise_alert(offset_s=offset_s).id for offset_s in (1, 10.8))
+        assert "still being recorded" in history.alert(fresh).no_clip
+    assert "not enough frames" in history.alert(late).no_clip
+    assert history.alert(fresh).no_clip is None
+    history.alert(fresh).clip.unlink()
+    assert "deleted to make room" in history.alert(fresh).no_clip
+
+
+def test_the_folder_is_listed_once_unless_somebody_else_changes_it(tmp_path, monkeypatch):
+    listings, own_files = [], Evidence._own_files
+    monkeypatch.setattr(Evidence, "_own_files", lambda e: listings.append(e) or own_files(e))
+    one, other = (Evidence(tmp_path, "site", 20_000, ignore) for _ in range(2))
+    for number in range(30):
+        save(one, number)
+    assert listings == [one]
+    for number in range(30, 60):
+        save(other if number < 50 else one, number)
+    assert listings == [one, other, one]
+    assert 15_000 < sum(path.stat().st_size for path in tmp_path.iterdir()) <= 20_000

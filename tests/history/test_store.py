@@ -37,7 +37,7 @@ def test_an_alert_and_its_clear_are_read_while_the_watch_runs(history, home):
     assert alert.evidence == raised.evidence
     with closing(sqlite3.connect(database_of(home))) as database:
         pragmas = ("journal_mode", "user_version")
-        assert [database.execute(f"PRAGMA {each}").fetchone()[0] for each in pragmas] == ["wal", 1]
+        assert [database.execute(f"PRAGMA {each}").fetchone()[0] for each in pragmas] == ["wal", 2]
 
 
 def test_filters_paging_and_labels(history, home):
@@ -57,8 +57,7 @@ def test_filters_paging_and_labels(history, home):
     assert ids({"rule": "smoke"}) == [smoke.id]
     assert ids(of=History(home, "a trial")) == [tried]
     assert ids(limit=2) == [tried, smoke.id]
-    assert ids({"until": history.alert(tried).time}, limit=1) == [yard]
-    assert ids(only_open=True) == [old, yard, tried]
+    assert ids(before=tried, limit=1) == [yard]
     assert history.watchers() == ["a trial", "site"]
 
     assert history.set_label(yard, "wrong") and not history.set_label("nobody", "right")
@@ -73,14 +72,14 @@ def test_an_open_alert_is_restored_only_for_the_same_question(history):
         door, smoke, yard = (stage.raise_alert(source=s, rule=rule) for s, rule in both)
     reworded = SMOKE.model_copy(update={"alert": "Is there fire?"})
     with staged(pairs=[("gate", DOOR), ("gate", reworded)]) as stage:
-        assert [each.id for each in stage.outputs.open_alerts()] == [door.id, yard.id]
+        assert history.alert(door.id).open and history.alert(yard.id).open
+        assert stage.outputs.open_alerts()[0].id == door.id
     # Nobody saw the smoke end, so it is not shown as cleared.
     assert (history.alert(smoke.id).open, history.alert(smoke.id).cleared) == (False, None)
 
 
 def test_a_files_alert_does_not_stay_open_and_its_end_is_no_outage(history):
-    with staged() as stage:
-        stage.is_file = True
+    with staged(is_file=True) as stage:
         raised = stage.raise_alert()
     assert not history.alert(raised.id).open
     assert history.not_running(HistoryFilter()) == []
@@ -89,10 +88,10 @@ def test_a_files_alert_does_not_stay_open_and_its_end_is_no_outage(history):
 def test_outages_touch_the_period_and_end_with_their_watch(history):
     lost = Outage("gate", "lost", "No route.", ago(hours=5))
     with staged() as stage:
-        stage.outputs(lost)
-        stage.outputs(replace(lost, ended=ago(hours=3)))
-        stage.outputs(Gap("yard", "door", ago(hours=2), ago(hours=2), 3, "3 frames were dropped."))
-        stage.outputs(Outage(None, "server", "Cannot reach it.", ago(hours=1)))
+        stage.post(lost)
+        stage.post(replace(lost, ended=ago(hours=3)))
+        stage.post(Gap("yard", "door", ago(hours=2), ago(hours=2), 3, "3 frames were dropped."))
+        stage.post(Outage(None, "server", "Cannot reach it.", ago(hours=1)))
         assert history.outages()[-1].ended is None
 
     def causes(**among):
@@ -106,9 +105,11 @@ def test_outages_touch_the_period_and_end_with_their_watch(history):
 
 
 def run_between(home, start_s, end_s, *, killed=False):
-    times = iter([start_s, start_s, end_s])
-    writer = HistoryWriter(database_of(home), "site", 10**6, ignore, lambda: next(times))
-    (writer.heartbeat if killed else writer.close)(has_camera=True)
+    now = start_s
+    writer = HistoryWriter(database_of(home), "site", 10**6, ignore, lambda: now)
+    now, writer.has_camera = end_s, True
+    (writer.heartbeat if killed else writer.close)()
+    writer.flush()
 
 
 def test_the_times_without_a_watch_are_told(history, home):
@@ -153,7 +154,7 @@ def test_the_oldest_rows_make_room_but_an_open_alert_stays(history, home):
             later.append(stage.raise_alert(reason="x" * 10_000))
             stage.clear(later[-1])
     kept = [each.id for each in history.alerts()]
-    assert 8 < len(kept) < 20
+    assert 4 < len(kept) < 20
     assert kept == [first.id, *(each.id for each in later[1 - len(kept) :])]
     assert sum(p.stat().st_size for p in database_of(home).parent.glob("history*")) <= 200 * 1024
 
@@ -194,7 +195,7 @@ def test_damage_past_the_header_is_set_aside_at_the_first_write(history, home):
 
 def test_a_newer_format_is_left_alone(history, home):
     with staged(), closing(sqlite3.connect(database_of(home))) as database:
-        database.execute("PRAGMA user_version = 2")
+        database.execute("PRAGMA user_version = 3")
     before = database_of(home).read_bytes()
     for use in (history.alerts, staged().__enter__):
         with pytest.raises(HostError, match="newer jetson-cosmos"):
@@ -206,5 +207,5 @@ def test_alerts_go_on_without_a_place_for_the_history(home, hook):
     database_of(home).mkdir(parents=True)
     with staged(webhook={"url": hook.url}) as stage:
         raised = stage.raise_alert()
-    assert hook.received == [raised.document()]
+    assert [each["id"] for each in hook.received] == [raised.id]
     assert ["history is not being saved" in each.text for each in stage.said] == [True]

@@ -11,6 +11,12 @@ from jetson_kit.host import locks
 from jetson_kit.host.home import APP_NAME, Home
 from jetson_kit.host.pulled_images import records_folder
 from jetson_kit.store import library
+from jetson_kit.watch.history.folders import (
+    find_folder,
+    journal_folder,
+    watch_folder,
+    watcher_folders,
+)
 
 _STATE = (
     *("digests", "inbox", "overlays", "plans", "workarounds"),
@@ -41,7 +47,7 @@ def home_items(home: Home) -> Iterator[Item]:
         if paths[0].exists():
             yield from files_item("environments", extra, reversed(paths))
     yield from files_item("environments", "webui-scripts", [home.data / "webui-scripts"])
-    yield from files_item("history", str(home.state / "watch"), [home.state / "watch"])
+    yield from _watch_items(home)
     for root, mark in (("bench", "run.json"), ("generation-bench", "benchmark.json")):
         runs = [file.parent for file in home.data.glob(f"{root}/*/{mark}")]
         yield from files_item("benchmarks", str(home.data / root), runs)
@@ -53,6 +59,19 @@ def home_items(home: Home) -> Iterator[Item]:
     for name in _KEYS:
         yield from files_item("keys", str(home.config / name), [home.config / name])
     yield from _program(home)
+
+
+def _watch_items(home: Home) -> Iterator[Item]:
+    """Each journal can go by itself: it shows everything that moved, and is the largest part."""
+    journals = [journal_folder(home, each.name) for each in watcher_folders(home, None)]
+    journals = [each for each in journals if each.is_dir()]
+    beside = [path for each in journals for path in each.parent.iterdir() if path != each]
+    others = {*watcher_folders(home, None)} - {each.parent for each in journals}
+    history = [*beside, *sorted(others)] if journals else [watch_folder(home)]
+    yield from files_item("history", str(watch_folder(home)), history)
+    for journal in journals:
+        yield from files_item("journal", str(journal), [journal])
+    yield from files_item("searches", str(find_folder(home)), [find_folder(home)])
 
 
 def _program(home: Home) -> Iterator[Item]:
@@ -87,7 +106,8 @@ def remove_empty_folders(home: Home) -> None:
 
 
 def _bookkeeping(home: Home) -> list[Path]:
-    return [records_folder(home), home.models / ".locks"]
+    watches = [*watcher_folders(home, None), watch_folder(home)]
+    return [records_folder(home), home.models / ".locks", *watches]
 
 
 def _own_folders(home: Home) -> list[Path]:

@@ -15,6 +15,8 @@ KINDS = {
     "models": "downloaded models",
     "environments": "Python packages of the WebUI and of local engines",
     "history": "alerts, their pictures, and those not yet delivered",
+    "journal": "the frames that watch keeps for find, and those that wait for a check",
+    "searches": "the answers and pictures that find keeps",
     "benchmarks": "recorded runs and their reports",
     "state": "logs and learned memory plans",
     "keys": "the stored NGC key, API key, passwords and certificates",

@@ -98,6 +98,7 @@ def remove(
 def _refuse_in_use(home: Home, picked: list[Item]) -> None:
     """Every long-running command holds a lock among the files that it uses."""
     folders = [path for item in picked if item.kind == "history" for path in item.paths]
+    folders += [item.paths[0].with_name("running") for item in picked if item.kind == "journal"]
     candidates = [*files_under(folders)]
     if any(item.kind in _USED_BY_A_SERVER for item in picked):
         candidates += [*home.state.glob("*.lock"), *home.environments.glob("*.lock")]

@@ -23,3 +23,12 @@ def watcher_folders(home: Home, name: str | None) -> list[Path]:
 
 def evidence_folder(home: Home, name: str) -> Path:
     return watch_folder(home) / "evidence" / slug(name)
+
+
+def journal_folder(home: Home, name: str) -> Path:
+    return watcher_folder(home, name) / "journal"
+
+
+def find_folder(home: Home) -> Path:
+    """The answers and pictures that `find` keeps."""
+    return home.state / "find"

@@ -14,10 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from jetson_kit.formats import check_version
-from jetson_kit.host.home import Home
 from jetson_kit.watch.checking.checks import Judgement
 from jetson_kit.watch.events import Gap
-from jetson_kit.watch.history.folders import watcher_folder
 from jetson_kit.watch.monitor.timeline import Entry
 from jetson_kit.watch.sampling.frames import Frame, HeldFrames, StoredJpeg
 
@@ -47,10 +45,6 @@ PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
 _PLAIN_FIELDS = ("offset_s", "trigger", "novelty", "raised", "cleared", "ends_alerts")
-
-
-def journal_folder(home: Home, name: str) -> Path:
-    return watcher_folder(home, name) / "journal"
 
 
 def frame_file(folder: Path, frame_id: str) -> Path:

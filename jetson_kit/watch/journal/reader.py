@@ -12,6 +12,7 @@ from typing import Any
 
 from jetson_kit.errors import HostError, InputError
 from jetson_kit.host.home import Home
+from jetson_kit.watch.history.folders import journal_folder
 from jetson_kit.watch.journal import index
 from jetson_kit.watch.sampling.frames import Frame, Still
 
@@ -41,7 +42,7 @@ class Usage:
 
 class JournalReader:
     def __init__(self, home: Home, name: str) -> None:
-        self.folder = index.journal_folder(home, name)
+        self.folder = journal_folder(home, name)
 
     def cameras(self) -> list[str]:
         return [source for (source,) in self._rows(f"SELECT DISTINCT source {_KEPT} ORDER BY 1")]

@@ -1,5 +1,6 @@
 """A `[[camera]]` of the rules file."""
 
+from datetime import datetime
 from typing import Annotated, Any
 
 from pydantic import (
@@ -27,6 +28,12 @@ def _aspect(typed: str) -> str:
     return typed
 
 
+def _in_living_memory(time: datetime) -> datetime:
+    if not 1970 <= time.year < 3000:
+        raise ValueError('write when the recording began, such as "2026-03-01 18:00:00"')
+    return time
+
+
 class CameraSettings(Table):
     source: Secret
     name: Text | None = None
@@ -37,6 +44,8 @@ class CameraSettings(Table):
     detect_blindness: bool = True
     sensitivity: float = Field(default=1, ge=0.1, le=4)
     aspect: Annotated[str, AfterValidator(_aspect)] | None = None
+    recorded_at: Annotated[datetime, AfterValidator(_in_living_memory)] | None = None
+    """When a file's recording began. Without a zone, it is local time."""
 
     @property
     def aspect_ratio(self) -> float | None:

@@ -12,7 +12,7 @@ from jetson_kit.watch.settings import WatchSettings, read_settings
 
 _EXAMPLE = 'jetson-cosmos watch /dev/video0 --alert "Is there a person?"'
 _FLAGS_OF = {
-    "camera": ("every", "heartbeat", "region"),
+    "camera": ("every", "heartbeat", "region", "recorded_at"),
     "rule": ("threshold", "for", "debounce", "cooldown", "think", "when", "hours"),
 }
 _FLAG_FOR = {"source": "SOURCE", "camera": "SOURCE", "rule": "--alert", "metrics": "--metrics-port"}

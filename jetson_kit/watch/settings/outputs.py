@@ -1,11 +1,21 @@
 """The tables of the rules file that say where alerts go."""
 
+from contextlib import suppress
+from datetime import datetime, time
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from jetson_kit.watch.settings.values import Names, Period, Seconds, Secret, Table, Text
+
+
+def _time_of_day(typed: object) -> time:
+    """TOML's own `07:00:00` comes as a time, which reads the same."""
+    for form in ("%H:%M", "%H:%M:%S", "%H.%M", "%I%p", "%I:%M%p"):
+        with suppress(ValueError):
+            return datetime.strptime(str(typed).replace(" ", ""), form).time()
+    raise ValueError('write a local time of day, such as "07:00"')
 
 
 class ReceiverSettings(Table):
@@ -35,6 +45,8 @@ class NotifySettings(ReceiverSettings):
     urls: Annotated[Names, Field(repr=False)]
     outages: bool = False
     cleared: bool = False
+    digest: Annotated[time, BeforeValidator(_time_of_day)] | None = None
+    """When to send the daily summary, in local time."""
 
 
 class MetricsSettings(Table):
