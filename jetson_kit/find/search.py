@@ -162,6 +162,9 @@ class Search:
             self._frames += 1
             if time.monotonic() > self._reported_at + _PROGRESS_EVERY_S:
                 self._report(footage)
+        # A file's last frame shows until its end.
+        if (part := footage.part_at(self._reached_s)).path and not part.problem:
+            self._reached_s = max(self._reached_s, part.last_s)
 
     def _report(self, footage: Footage) -> None:
         self._reported_at = now = time.monotonic()

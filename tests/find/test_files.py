@@ -121,7 +121,7 @@ def test_a_rule_brings_its_region_hold_and_hours(find, kit):
 def test_what_could_not_be_searched_is_named(find, kit):
     write_clip("dark.mp4", [scene()] * 3 + [np.zeros_like(scene())] * 8 + [scene(RED)] * 2)
     (kit.folder / "broken.mp4").write_bytes((kit.folder / "dark.mp4").read_bytes()[:300])
-    result = find(QUESTION, "broken.mp4", "dark.mp4")
+    result = find(QUESTION, ".")
     assert spans(result) == about((11, 13)) and isinstance(find.error, InputError)
     broken, dark = (each["unsearched"] for each in result["coverage"])
     assert "broken.mp4" in broken[0]["why"] and "black" in dark[0]["why"]
@@ -169,7 +169,7 @@ def test_ctrl_c_shows_what_was_found_and_loses_no_answer(kit, model):
         return answer(request, body)
 
     model.reply = reply
-    write_clip(kit.folder / "a.mp4", visits(2, 6, length=10))
+    write_clip(kit.folder / "a.mp4", [*visits(2, length=6), scene(RED, left=100), scene()])
     command = ("find", QUESTION, "a.mp4", "--url", model.url)
     process = kit.popen(*command)
     assert process.stdout.readline().startswith("a.mp4  0:00:02")
