@@ -3,6 +3,7 @@
 import json
 import signal
 from datetime import datetime, timedelta
+from threading import Event
 
 import numpy as np
 import pytest
@@ -13,7 +14,6 @@ from jetson_kit.cli.find import app
 from jetson_kit.client.protocol import PRIORITY_HEADER
 from jetson_kit.errors import InputError, ServerError, UsageError
 from jetson_kit.find import kept
-from tests.testbed import wait_until
 from tests.watch.helpers import BLUE, RED, RULE, lines_of, scene, visits, write_clip
 
 QUESTION = RULE[1]
@@ -161,25 +161,28 @@ def test_a_mistake_gets_its_cause(find, model, words, cause):
 
 
 def test_ctrl_c_shows_what_was_found_and_loses_no_answer(kit, model):
-    model.scores, answer = True, model.reply
+    model.scores, answer, hanging, released = True, model.reply, Event(), Event()
 
     def reply(request, body):
-        if len(model.asked) == 3:
-            model.free.clear()
-        return answer(request, body)
+        answered = answer(request, body)
+        if body and model.pictures[-1].getpixel((110, 10))[0] > 200:
+            hanging.set()
+            released.wait()
+        return answered
 
     model.reply = reply
     write_clip(kit.folder / "a.mp4", [*visits(2, length=6), scene(RED, left=100), scene()])
     command = ("find", QUESTION, "a.mp4", "--url", model.url)
     process = kit.popen(*command)
     assert process.stdout.readline().startswith("a.mp4  0:00:02")
-    wait_until(lambda: len(model.asked) == 4)
+    assert hanging.wait(60)
     process.send_signal(signal.SIGINT)
     assert "The search was stopped." in process.communicate(timeout=60)[0]
     assert process.returncode == 130
-    model.free.set()
+    released.set()
+    model.asked.clear()
     result = kit.json(*command)
-    assert len(result["events"]) == 2 and result["reused"] >= 3
+    assert len(result["events"]) == 2 and len(model.asked) <= 2 < result["reused"]
 
 
 def test_watch_follows_a_folders_true_times_and_durations(kit, model):
