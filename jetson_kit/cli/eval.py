@@ -1,6 +1,6 @@
 import os
 import textwrap
-from contextlib import closing
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 app = command_app()
 
 _WAIT_S = 30 * 60
+_INDENT = "   "
 
 
 def _option(flag: str, metavar: str, text: str, panel: str | None = None) -> Any:
@@ -38,6 +39,14 @@ def evaluate_rules(
     ] = None,
     config: Annotated[
         Path | None, _option("--config", "FILE", "Test the alert rules of this watch file.")
+    ] = None,
+    improve: Annotated[
+        bool,
+        typer.Option("--improve", help="Look for better questions, and print the rule to paste."),
+    ] = False,
+    tries: Annotated[
+        list[str] | None,
+        _option("--try", "QUESTION", "A question for --improve to try. May be repeated."),
     ] = None,
     wanted: Annotated[
         str | None,
@@ -94,16 +103,17 @@ def evaluate_rules(
         str | None, _option("--model", "NAME", "The model, if the server has several.", "Model")
     ] = None,
 ) -> None:
-    """Test alert rules on your own labelled pictures and clips, and find their thresholds.
+    """Test alert rules on your own labelled pictures and clips, and make them better.
 
     It asks exactly as watch does. If it is interrupted, run it again to go on where it stopped.
     """
-    from jetson_kit.client.api import Client
+    from jetson_kit.evaluation.document import document_of
     from jetson_kit.evaluation.labels.files import read_labels
+    from jetson_kit.evaluation.model import ModelUnderTest
     from jetson_kit.evaluation.report import html_report
-    from jetson_kit.evaluation.rules import interval_of, settings_to_test
-    from jetson_kit.evaluation.run import evaluate
-    from jetson_kit.evaluation.saved_answers import SavedAnswers, server_identity
+    from jetson_kit.evaluation.retest import how_much_worse, what_changed
+    from jetson_kit.evaluation.rules import interval_of, questions_to_try, settings_to_test
+    from jetson_kit.evaluation.run import cases_for, evaluate
     from jetson_kit.host.files import write_atomically
     from jetson_kit.host.home import Home
     from jetson_kit.media.addresses import expand
@@ -111,34 +121,31 @@ def evaluate_rules(
     _check_report_path(html, path, config)
     flags = {"threshold": threshold, "when": when, "for": hold, "window": window, "region": region}
     every_s = interval_of(every)
+    questions = questions_to_try(tries or []) if improve or tries else None
     with reporting() as emit:
         labels = read_labels(path, emit, wanted=wanted)
         settings = settings_to_test(
             labels, alert or [], config, {**flags, "think": think or None}, camera, emit
         )
-        url = url or (settings.url and expand(settings.url))
-        with Client(url, model=model or settings.model, wait=_WAIT_S, emit=emit) as client:
-            server = server_identity(url, client.model)
-            answers = Home.current().state / "eval" / "answers.db"
-            with closing(SavedAnswers(answers, server, fresh=fresh)) as saved:
-                try:
-                    evaluation = evaluate(
-                        labels,
-                        settings.rule,
-                        client,
-                        cameras=settings.camera,
-                        are_wordings=bool(alert) or not config,
-                        every_s=every_s,
-                        saved=saved,
-                        emit=emit,
-                    )
-                except (KeyboardInterrupt, ServerError):
-                    tell("The answers so far are saved. To go on, run it again without --fresh.")
-                    raise
-    if saved.reused:
-        tell(f"{saved.reused} answers were reused from the last day. --fresh asks again.")
+        are_wordings = bool(alert) or not config
+        cases = cases_for(
+            labels, settings.rule, settings.camera, are_wordings=are_wordings, emit=emit
+        )
+        url, name = url or (settings.url and expand(settings.url)), model or settings.model
+        with ModelUnderTest(Home.current(), url, name, wait=_WAIT_S, fresh=fresh, emit=emit) as it:
+            try:
+                evaluation = evaluate(cases, it, every_s=every_s, tries=questions, emit=emit)
+            except (KeyboardInterrupt, ServerError):
+                tell("The answers so far are saved. To go on, run it again without --fresh.")
+                raise
+    if it.reused:
+        tell(f"{it.reused} answers were reused from the last day. --fresh asks again.")
+    for result in (each.result for each in evaluation.rules):
+        if change := what_changed(result.rule, it.setup):
+            worse = how_much_worse(result.rule, result.current.balanced_accuracy)
+            tell(f"Warning: {worse} {change}" if worse else f"{change} It is no worse for that.")
     if as_json:
-        say_json(evaluation.document())
+        say_json(document_of(evaluation))
     else:
         _show(evaluation)
     if html:
@@ -157,18 +164,44 @@ def _check_report_path(html: Path | None, *inputs: Path | None) -> None:
 
 
 def _show(evaluation: "Evaluation") -> None:
-    from jetson_kit.evaluation import tables
-    from jetson_kit.evaluation.results import settings_lines, warnings_for
+    from jetson_kit.evaluation import wording
+    from jetson_kit.evaluation.rule_text import toml_of
 
-    rows = tables.comparison(evaluation.rules)
-    say_rows(
-        [n, textwrap.shorten(question, 34, placeholder="..."), *rest] for n, question, *rest in rows
-    )
-    for number, result in enumerate(evaluation.rules, 1):
+    rows = wording.comparison(evaluation)
+    say_rows([n, _short(question, 34), *rest] for n, question, *rest in rows)
+    if winner := wording.winner_line(evaluation):
+        say(f"\n{winner}")
+    for number, tested in enumerate(evaluation.rules, 1):
+        result, search, rule = tested.result, tested.search, tested.fitted
         say(f"\n{number}. {result.rule.question}")
-        say_rows(tables.thresholds(result), indent="   ")
-        for line in filter(None, [tables.events_line(result), *warnings_for(result)]):
-            say(textwrap.fill(line, 100, initial_indent="   ", subsequent_indent="   "))
-        if lines := settings_lines(result):
-            say("   For your watch file:\n")
-            say(textwrap.indent(lines, "   "))
+        say_rows(wording.thresholds(result), indent=_INDENT)
+        _say_wrapped(wording.findings(result, result.expected, result.replay))
+        _say_wrapped(wording.warnings_for(result))
+        if search:
+            say("")
+            tried = wording.tried_rows(result, search)
+            say_rows(([_short(question, 60), *rest] for question, *rest in tried), indent=_INDENT)
+            say("")
+            _say_wrapped([wording.search_summary(result, search)])
+        if search and (better := search.improvement):
+            rule = better.rule
+            _say_wrapped(f"- {each}" for each in wording.learned(result.rule, rule))
+            _say_wrapped([wording.cost(better)])
+            _say_wrapped(wording.findings(result, better.held_out, better.replay))
+            _say_wrapped([wording.CAUTION])
+        elif search and result.expected.accuracy < 1:
+            _say_wrapped(['Add plain questions about what is visible, with --try "Is there ...?"'])
+        elif not result.is_reliable:
+            _say_wrapped(["To look for a better rule, add --improve."])
+        if rule:
+            say(f"{_INDENT}For your watch file:\n")
+            say(textwrap.indent(toml_of(rule), _INDENT))
+
+
+def _short(question: str, width: int) -> str:
+    return textwrap.shorten(question, width, placeholder="...")
+
+
+def _say_wrapped(lines: Iterable[str]) -> None:
+    for line in lines:
+        say(textwrap.fill(line, 100, initial_indent=_INDENT, subsequent_indent=_INDENT))

@@ -3,14 +3,16 @@
 import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Hashable, Sequence
-from itertools import pairwise
+from itertools import count, pairwise
+
+from jetson_kit.watch.checking.clues import log_odds, score_of
 
 Scored = Sequence[tuple[float, bool]]
 """Each score, and whether the right answer is yes."""
 
 _FOLDS = 10
-_SMALLEST = 1e-7
 _Z_95 = 1.645
+_Z_BOTH_SIDES = 1.96
 _CLEARLY_USEFUL_AUC = 0.75
 
 
@@ -41,43 +43,68 @@ def fit_threshold(scored: Scored, current: float) -> float:
     if not (yes and no and gaps):
         return current
 
-    def merit(gap: tuple[float, float]) -> tuple[int, float]:
-        low, high = gap
-        wrong = bisect_right(yes, low) * len(no) + (len(no) - bisect_right(no, low)) * len(yes)
-        return -wrong, _logit(high) - _logit(low)
-
-    low, high = max(gaps, key=merit)
+    wrong = [
+        bisect_right(yes, low) * len(no) + (len(no) - bisect_right(no, low)) * len(yes)
+        for low, _ in gaps
+    ]
+    fewest = min(wrong)
+    best = (gap for gap, its in zip(gaps, wrong, strict=True) if its == fewest)
+    low, high = max(best, key=lambda gap: log_odds(gap[1]) - log_odds(gap[0]))
     # Scores crowd near 0 and 1, so the middle is taken in log odds.
-    start, width = _logit(low), _logit(high) - _logit(low)
-    middle = 1 / (1 + math.exp(-start - width / 2))
+    start, width = log_odds(low), log_odds(high) - log_odds(low)
+    middle = score_of(start + width / 2)
     for threshold in (current, *(round(middle, digits) for digits in range(1, 9))):
-        if low < threshold <= high and width / 4 <= _logit(threshold) - start <= width * 3 / 4:
+        if low < threshold <= high and width / 4 <= log_odds(threshold) - start <= width * 3 / 4:
             return threshold
     return high
+
+
+def folds(is_yes: Sequence[bool], groups: Sequence[Hashable]) -> dict[Hashable, int] | None:
+    """The part into which each group is dealt. None unless both answers have two groups."""
+    answers: dict[Hashable, set[bool]] = {}
+    for answer, group in zip(is_yes, groups, strict=True):
+        answers.setdefault(group, set()).add(answer)
+    if any(sum(answer in each for each in answers.values()) < 2 for answer in (True, False)):
+        return None
+    # Dealt in the order no, both, yes, so that no fold holds all the groups of one answer.
+    ordered = sorted(answers, key=lambda group: sum(answers[group]) / len(answers[group]))
+    return {group: number % _FOLDS for number, group in enumerate(ordered)}
 
 
 def held_out_thresholds(
     scored: Scored, groups: Sequence[Hashable], current: float
 ) -> dict[Hashable, float] | None:
-    """For each group, a threshold fitted without it. None unless both answers have two groups."""
-    answers: dict[Hashable, set[bool]] = {}
-    for (_, is_yes), group in zip(scored, groups, strict=True):
-        answers.setdefault(group, set()).add(is_yes)
-    if any(sum(answer in each for each in answers.values()) < 2 for answer in (True, False)):
+    """For each group, a threshold fitted without it. None if nothing can be held out."""
+    if not (fold_of := folds([is_yes for _, is_yes in scored], groups)):
         return None
-    # Dealt in the order no, both, yes, so that no fold holds all the groups of one answer.
-    ordered = sorted(answers, key=lambda group: sum(answers[group]) / len(answers[group]))
-    thresholds: dict[Hashable, float] = {}
-    for fold in (set(ordered[start::_FOLDS]) for start in range(min(_FOLDS, len(ordered)))):
-        rest = [each for each, group in zip(scored, groups, strict=True) if group not in fold]
-        thresholds |= dict.fromkeys(fold, fit_threshold(rest, current))
-    return thresholds
+    placed = [(each, fold_of[group]) for each, group in zip(scored, groups, strict=True)]
+    fitted = {
+        fold: fit_threshold([each for each, its in placed if its != fold], current)
+        for fold in set(fold_of.values())
+    }
+    return {group: fitted[fold] for group, fold in fold_of.items()}
+
+
+def share_bounds(share: float, examples: int) -> tuple[float, float]:
+    """Wilson's 95% interval for a share that was seen on this many separate examples."""
+    if not examples:
+        return 0.0, 1.0
+    pull = _Z_BOTH_SIDES**2 / examples
+    reach = math.sqrt(pull * share * (1 - share) + pull**2 / 4)
+    low, high = ((share + pull / 2 + sign * reach) / (1 + pull) for sign in (-1, 1))
+    return max(0.0, round(low, 9)), min(1.0, round(high, 9))
+
+
+def examples_needed(share: float) -> int:
+    """With this many, an error rate is at most 10 points above the share that was seen."""
+    return next(n for n in count(1) if share_bounds(share, n)[1] - share <= 0.1)
+
+
+def most_events(seen: int) -> float:
+    """The upper end of the 95% interval of a Poisson count (Byar's approximation)."""
+    n = seen + 1
+    return n * (1 - 1 / (9 * n) + _Z_BOTH_SIDES / (3 * math.sqrt(n))) ** 3
 
 
 def _sides(scored: Scored) -> tuple[list[float], list[float]]:
     return sorted(s for s, yes in scored if yes), sorted(s for s, yes in scored if not yes)
-
-
-def _logit(score: float) -> float:
-    score = min(max(score, _SMALLEST), 1 - _SMALLEST)
-    return math.log(score / (1 - score))

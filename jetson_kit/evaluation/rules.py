@@ -11,7 +11,7 @@ from jetson_kit.evaluation.labels import Label, answers_rule, questions_in
 from jetson_kit.events import Emit, Note
 from jetson_kit.tomlfile import did_you_mean
 from jetson_kit.watch.settings import Rule, WatchSettings, read_settings
-from jetson_kit.watch.settings.values import Period
+from jetson_kit.watch.settings.values import Period, Text
 
 _EXAMPLE = 'jetson-cosmos eval PATH --alert "Is there a person?"'
 
@@ -56,7 +56,14 @@ def settings_to_test(
             update={"rule": [Rule.model_validate(t | given) for t in tables]}
         )
     except ValidationError as error:
-        raise _wrong_flag(str(error.errors()[0]["loc"][0]), error) from None
+        raise _wrong_flag(str(next(iter(error.errors()[0]["loc"]), "think")), error) from None
+
+
+def questions_to_try(typed: Sequence[str]) -> list[str]:
+    try:
+        return TypeAdapter(list[Text]).validate_python(typed)
+    except ValidationError as error:
+        raise _wrong_flag("try", error) from None
 
 
 def interval_of(typed: str) -> float:

@@ -11,31 +11,34 @@ FOLDER holds `labels.json` in `eval`'s format. It may also hold `photos.json`, a
 import argparse
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
 import threading
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
 from jetson_kit.cli.progress import reporting
-from jetson_kit.client.api import Client
-from jetson_kit.evaluation import tables
+from jetson_kit.evaluation import wording
 from jetson_kit.evaluation.labels import Label, questions_in
 from jetson_kit.evaluation.labels.files import read_labels
+from jetson_kit.evaluation.model import ModelUnderTest
 from jetson_kit.evaluation.report import html_report
-from jetson_kit.evaluation.run import evaluate
-from jetson_kit.evaluation.saved_answers import SavedAnswers, server_identity
+from jetson_kit.evaluation.run import cases_for, evaluate
+from jetson_kit.host.home import Home
 from jetson_kit.media.clips import probe_clip
 from jetson_kit.watch.settings import Rule
 from tests.client.scripted import Scripted, first_token
 from tests.testbed import engines, images
-from tests.testbed.support import answers, free_port, wait_until
+from tests.testbed.support import answers, wait_until
 
 PERSON = "Is there a person?"
 ONE_TILE = {"preprocessor_config.json": {"size": {"longest_edge": 512}}}
 # With Transformers 5, vLLM 0.19 crashes on a SmolVLM picture of one tile.
 VLLM = "0.14.0"
+# Saved answers belong to one address.
+PORT = 18740
 OFFLINE = {
     "VLLM_CPU_KVCACHE_SPACE": "1",
     "VLLM_CPU_OMP_THREADS_BIND": "nobind",
@@ -58,7 +61,7 @@ def main():
     parser.add_argument("--every", type=float, default=1, help="seconds between a clip's frames")
     parser.add_argument("--most-frames", type=int, help="check longer clips less often")
     parser.add_argument("--photos", type=int, help="use only this many of each answer")
-    parser.add_argument("--answers", type=Path, default=Path(tempfile.gettempdir(), "footage.db"))
+    parser.add_argument("--answers", type=Path, default=Path(tempfile.gettempdir(), "footage"))
     parser.add_argument("--html", type=Path)
     options = parser.parse_args()
     labels = read_labels(options.folder / "labels.json")
@@ -70,36 +73,38 @@ def main():
 
 def measure_accuracy(labels, options):
     rules = [Rule(name=question, alert=question) for question in questions_in(labels)]
+    cases = cases_for(labels, rules)
     if (photos := options.folder / "photos.json").exists():
-        rules.append(Rule(name="photos", alert=PERSON))
         listed = json.loads(photos.read_text())
         photo_labels = [
             Label(options.folder / each["photo"], answer)
             for answer, person in (("yes", True), ("no", False))
             for each in [each for each in listed if each["person"] == person][: options.photos]
         ]
+        cases += cases_for(photo_labels, [Rule(name="photos", alert=PERSON)])
     with (
-        server(options) as (url, identity),
-        Client(url) as client,
-        closing(SavedAnswers(options.answers, identity)) as saved,
+        server(options) as url,
+        ModelUnderTest(Home.under(options.answers), url) as model,
         reporting() as emit,
     ):
-        common = {"every_s": options.every, "most_frames": options.most_frames}
-        common |= {"saved": saved, "emit": emit}
-        result = evaluate(labels, [r for r in rules if r.name != "photos"], client, **common)
-        if photos.exists():
-            result.rules.extend(evaluate(photo_labels, rules[-1:], client, **common).rules)
+        result = evaluate(
+            cases, model, every_s=options.every, most_frames=options.most_frames, emit=emit
+        )
     print(f"{result.model}, a frame every {options.every:g} s, at most {options.most_frames}\n")
     print("| Question | Checks (yes) | AUC | Right at 0.5 | Threshold | Right, held out ", end="")
     print("| Events caught | False alerts | Result |\n" + "|---" * 9 + "|")
     for each in result.rules:
-        print("|", " | ".join(row(each)), "|")
+        print("|", " | ".join(row(each.result)), "|")
     if options.html:
         options.html.write_text(html_report(result))
 
 
 def row(result):
-    held_out, replay, delays = result.held_out, result.replay, result.delays_s
+    held_out, replay, delays = (
+        result.held_out,
+        result.replay,
+        result.replay and result.replay.delays_s,
+    )
     events = f"{len(delays)} of {len(replay.events)}" if replay and replay.events else ""
     return [
         result.rule.question + (" (photos)" if result.rule.name == "photos" else ""),
@@ -112,19 +117,18 @@ def row(result):
         else "",
         events + (f", within {max(delays):.1f} s" if delays else ""),
         str(replay.false_alerts) if replay else "",
-        tables.outcome(result),
+        wording.outcome(result),
     ]
 
 
 @contextmanager
 def server(options):
     if options.url:
-        with Client(options.url) as client:
-            yield options.url, server_identity(options.url, client.model)
+        yield options.url
         return
-    folder, port = options.model_dir.resolve(), free_port()
+    folder, port = options.model_dir.resolve(), PORT
     url, prefix = f"http://127.0.0.1:{port}", images.vllm_release_prefix(VLLM)
-    with tempfile.TemporaryDirectory() as model:
+    with scratch_folder(options.answers.resolve() / "served") as model:
         for file in folder.glob("[!.]*"):
             if file.name in ONE_TILE:
                 Path(model, file.name).write_text(engines.overlaid(file, ONE_TILE[file.name]))
@@ -140,10 +144,21 @@ def server(options):
             wait_until(lambda: engine.poll() is not None or answers(f"{url}/health"), 1800, "vLLM")
             if engine.poll() is not None:
                 sys.exit(f"vLLM ended. See {log_path}.")
-            yield url, f"{folder} {VLLM} {ONE_TILE}"
+            yield url
         finally:
             engine.terminate()
             engine.wait()
+
+
+@contextmanager
+def scratch_folder(path):
+    """At the same path each time, since the server names it as its model."""
+    shutil.rmtree(path, ignore_errors=True)
+    path.mkdir(parents=True)
+    try:
+        yield path
+    finally:
+        shutil.rmtree(path)
 
 
 def count_calls(clips):

@@ -4,10 +4,11 @@ import re
 import pytest
 from PIL import Image, ImageDraw
 
-from jetson_kit.client.api import Client
 from jetson_kit.errors import ServerError, UsageError
 from jetson_kit.evaluation.labels.files import read_labels
-from jetson_kit.evaluation.run import evaluate
+from jetson_kit.evaluation.model import ModelUnderTest
+from jetson_kit.evaluation.run import cases_for, evaluate
+from jetson_kit.host.home import Home
 from jetson_kit.watch.settings import Rule, read_settings
 from tests.client import scripted
 from tests.evaluation.conftest import redness
@@ -19,13 +20,14 @@ def labelled_clips(folder, count):
     """Red from 2 to 5 s, of 8."""
     for number in range(count):
         scripted.clip(folder / f"{number}.mp4", [("blue", 2), ("red", 3), ("blue", 3)], (96, 64))
-    rows = "".join(f"{number}.mp4,1.75,5\n" for number in range(count))
+    rows = "".join(f"{number}.mp4,1.6,4.6\n" for number in range(count))
     (folder / "labels.csv").write_text(f"file,start,end\n{rows}")
     return folder / "labels.csv"
 
 
 def test_a_good_wording_is_told_from_a_useless_one(run_eval, folders, model, tmp_path):
     (folders / "yes" / "notes.txt").write_text("notes")
+    model.models[0] |= {"weights": "a", "engine": "vllm"}
     words = folders, *RED, "--alert", "Is it Tuesday?"
     good, useless = run_eval(*words, "--json")["rules"]
     assert "notes.txt" in run_eval.said
@@ -62,16 +64,58 @@ def test_events_are_caught_with_their_delay(run_eval, tmp_path):
     labels = labelled_clips(tmp_path, 2)
     (rule,) = run_eval(labels, *RED, "--json")["rules"]
     assert (rule["samples"], rule["positives"], rule["held_out"]["by"]) == (16, 6, "file")
-    assert (rule["events"]["caught"], rule["events"]["longest_delay_s"]) == (2, 0.25)
+    assert (rule["events"]["caught"], rule["events"]["longest_delay_s"]) == (2, pytest.approx(0.4))
     assert rule["too_small"] and "2 separate examples should alert" in rule["warnings"][0]
     held = run_eval(labels, *RED, "--for", "2s", "--json")["rules"][0]["events"]
-    assert (held["caught"], held["median_delay_s"], held["false_alerts"]) == (2, 2.25, 0)
+    assert (held["caught"], held["median_delay_s"], held["false_alerts"]) == pytest.approx(
+        (2, 2.4, 0)
+    )
+
+
+@pytest.mark.parametrize("every", ["1", "0.25"])
+def test_labels_typed_to_the_second_do_not_blame_a_perfect_model(run_eval, tmp_path, every):
+    parts = [("blue", 2.25), ("red", 2.5), ("blue", 2), ("red", 3.5), ("blue", 2)]
+    for name in "ab":
+        scripted.clip(tmp_path / f"{name}.mp4", parts, (96, 64))
+    rows = "".join(f"{name}.mp4,2,5\n{name}.mp4,7,10\n" for name in "ab")
+    (tmp_path / "labels.csv").write_text(f"file,start,end\n{rows}")
+    words = tmp_path / "labels.csv", *RED, "--every", every
+    (rule,) = run_eval(*words, "--json")["rules"]
+    assert rule["held_out"]["accuracy"] == 1 and rule["threshold"] < 0.2 and rule["at_edges"]
+    assert rule["events"]["false_alerts"] == 0
+    assert [each["cause"] for each in rule["events"]["list"]] == [None, "cooldown"] * 2
+    assert "Missed 2: the model saw it, but within the cooldown of 10 s." in run_eval(*words)
+
+
+@pytest.mark.parametrize(
+    ("colour", "setting", "every", "cause"),
+    [
+        ("green", "", "1", "score"),
+        ("red", "debounce = 9", "1", "debounce"),
+        ("red", "for = 2.9", "1", "for"),
+        ("red", "", "6", "not_checked"),
+    ],
+)
+def test_a_missed_event_has_its_cause(run_eval, model, tmp_path, colour, setting, every, cause):
+    labels = labelled_clips(tmp_path, 1)
+    scripted.clip(tmp_path / "0.mp4", [("blue", 2), (colour, 3), ("blue", 3)], (96, 64))
+    (tmp_path / "w.toml").write_text(f'[[rule]]\nname = "r"\nalert = "Is it red?"\n{setting}')
+    (rule,) = run_eval(labels, "--config", tmp_path / "w.toml", "--every", every, "--json")["rules"]
+    assert [each["cause"] for each in rule["events"]["list"]] == [cause]
+
+
+def test_long_quiet_footage_gives_false_alerts_a_day(run_eval, tmp_path):
+    scripted.clip(tmp_path / "q.mp4", [("blue", 350), ("red", 20), ("blue", 350)], (16, 16))
+    (tmp_path / "labels.csv").write_text("file,label\nq.mp4,no")
+    words = tmp_path, *RED, "--every", "60", "--threshold", "0.2", "--json"
+    daily = run_eval(*words)["rules"][0]["events"]["false_alerts_a_day"]
+    assert daily == pytest.approx({"rate": 120, "at_most": 5.572 * 120}, rel=0.01)
 
 
 def test_a_long_clip_can_be_checked_less_often(model, tmp_path):
     labels, rule = read_labels(labelled_clips(tmp_path, 1)), Rule(name="red", alert="Is it red?")
-    with Client(model.url) as client:
-        (result,) = evaluate(labels, [rule], client, most_frames=3).rules
+    with ModelUnderTest(Home.under(tmp_path), model.url) as tested:
+        result = evaluate(cases_for(labels, [rule]), tested, most_frames=3).rules[0].result
     assert [(frame.offset_s, said) for frame, said in result.answers] == [
         (0, "no"),
         (3, "yes"),
@@ -107,6 +151,7 @@ def test_a_threshold_that_fits_only_its_own_clips_is_found_out(run_eval, model, 
 
 
 def test_an_interrupted_run_goes_on_and_stale_answers_are_not_reused(run_eval, folders, model):
+    model.models[0] |= {"weights": "a", "engine": "vllm"}
     refusal = scripted.Refuse(500, "the engine died")
     model.default = lambda body: redness(body) if len(model.requests) <= 10 else refusal
     with pytest.raises(ServerError):
@@ -121,8 +166,28 @@ def test_an_interrupted_run_goes_on_and_stale_answers_are_not_reused(run_eval, f
     assert asked() == 14 and "10 answers were reused" in run_eval.said
     scripted.picture(folders / "yes/00.png")
     assert [asked(), asked("--fresh"), asked("--region", "0,0,1,0.5")] == [1, 24, 24]
-    model.models[0]["root"] = "/another/checkpoint"
-    assert asked() == 24
+    for key in ("weights", "engine"):
+        model.models[0][key] = "another"
+        assert asked() == 24
+
+
+def test_another_model_under_the_same_description_is_noticed(run_eval, folders, model):
+    run_eval(folders, *RED)
+    assert run_eval(folders, *RED, "--json")["rules"][0]["auc"] == 1
+    assert len(model.requests) == 24 + 2
+    model.default = lambda _: scripted.first_token({"Yes": 0.7, "No": 0.3})
+    assert run_eval(folders, *RED, "--json")["rules"][0]["auc"] == 0.5
+
+
+def test_a_switch_during_the_test_mixes_no_scores(run_eval, folders, model):
+    def switching(body):
+        if len(model.requests) == 5:
+            model.models[0]["engine"] = "llama.cpp"
+        return redness(body)
+
+    model.default = switching
+    with pytest.raises(ServerError, match="changed its model"):
+        run_eval(folders, *RED)
 
 
 def test_an_engine_without_scores_is_judged_by_its_words(run_eval, folders, model):
@@ -163,6 +228,23 @@ def test_the_report_stands_alone_and_shows_the_wrong_pictures(run_eval, folders,
     assert '<rect class="yes"' in page and '<rect class="no"' in page
 
 
+def test_the_report_names_the_winner_and_agrees_with_its_threshold(run_eval, folders, tmp_path):
+    for answer, red in (("yes", 20), ("no", 170), ("no", 250)):
+        (folders / answer / "day").mkdir(exist_ok=True)
+        name = "close" if red == 170 else "1"
+        Image.new("RGB", (64, 48), (red, 90, 90)).save(folders / answer / f"day/{name}.png")
+    report = tmp_path / "report.html"
+    done = run_eval(folders, "--alert", "Is it Tuesday?", *RED, "--html", report, "--json")
+    page, threshold = report.read_text(), done["rules"][1]["threshold"]
+    assert done["best"] == "alert-2" and "The best wording is number 2: Is it red?" in page
+    captions = re.findall(r"<b>(.*?)</b>.*?score (\d\.\d+).*?<br>(.*?)<", page.split("<h2>")[2])
+    assert {(kind, name, float(score) >= threshold) for kind, score, name in captions} == {
+        ("Miss", "yes/day/1.png", False),
+        ("False alert", "no/day/1.png", True),
+        ("Close call", "no/day/close.png", False),
+    }
+
+
 @pytest.mark.parametrize(
     ("rows", "words", "message"),
     [
@@ -170,6 +252,7 @@ def test_the_report_stands_alone_and_shows_the_wrong_pictures(run_eval, folders,
         ("0.mp4,1,2", (), "Give a question"),
         ("0.mp4,1,2", (*RED, "--threshold", "7"), "--threshold: write a score"),
         ("0.mp4,1,2", (*RED, "--every", "0"), "--every"),
+        ("0.mp4,1,2", (*RED, "--try", " "), "--try: it is empty"),
         ("0.mp4,1,2", (*RED, "--html", "labels.csv"), "report cannot go"),
         ("0.mp4,1,2", ("--config", "two.toml"), "--camera NAME"),
         ("0.mp4,1,2", ("--config", "two.toml", "--camera", "gat"), "gate"),

@@ -89,7 +89,12 @@ def test_a_wrong_file_is_refused_with_its_cause(read, content, name, message):
 
 def test_time_between_stated_noes_is_not_scored(read):
     (label,) = read("file,label,start,end\nin/b.mp4,no,0,2\nin/b.mp4,yes,4,6")
-    assert [label.answer_at(at) for at in (1, 3, 4, 6)] == ["no", "unsure", "yes", "unsure"]
+    assert [(each.start_s, each.answer) for each in label.stretches(9)] == [
+        (0, "no"),
+        (2, "unsure"),
+        (4, "yes"),
+        (6, "unsure"),
+    ]
 
 
 def test_labels_reach_the_rules_that_they_answer(read):

@@ -60,3 +60,10 @@ def test_noise_is_nearly_always_called_chance():
     sets = [[(noise.random(), n < 12) for n in range(24)] for _ in range(300)]
     assert sum(metrics.is_chance(metrics.auc(each), 12, 12) for each in sets) > 275
     assert not metrics.is_chance(0.8, 12, 12) and not metrics.is_chance(1, 1, 3)
+
+
+def test_the_bounds_agree_with_published_tables():
+    assert metrics.share_bounds(0, 10) == pytest.approx((0, 0.2775), abs=1e-4)
+    assert metrics.share_bounds(0.5, 100) == pytest.approx((0.4038, 0.5962), abs=1e-4)
+    assert metrics.examples_needed(0) == 35
+    assert [metrics.most_events(n) for n in (0, 10)] == pytest.approx([3.689, 18.39], rel=0.01)

@@ -1,7 +1,9 @@
 """The right answers for pictures and clips."""
 
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Literal
 
@@ -31,23 +33,43 @@ class Label:
     group: str | None = None
     """Files of one group are alike, so a threshold is never fitted on some and judged on others."""
 
-    def answer_at(self, offset_s: float, window_s: float = 0) -> Truth:
-        """A window that still shows the end of a yes is neither right nor wrong as a yes."""
-        now = {each.answer for each in self.intervals if each.start_s <= offset_s < each.end_s}
-        answer = "unsure" if "unsure" in now else next(iter(now), self.answer)
-        lingers = any(
-            each.answer != "no" and offset_s - window_s < each.end_s <= offset_s
-            for each in self.intervals
-        )
-        return "unsure" if answer == "no" and lingers else answer
+    def stretches(self, duration_s: float) -> list[Interval]:
+        """The whole clip, cut wherever its answer changes."""
+        steps = defaultdict[float, Counter[Truth]](Counter)
+        for each in self.intervals:
+            steps[min(each.start_s, duration_s)][each.answer] += 1
+            steps[min(each.end_s, duration_s)][each.answer] -= 1
+        found: list[Interval] = []
+        covering = Counter[Truth]()
+        for start_s, end_s in pairwise(sorted({0.0, duration_s, *steps})):
+            covering.update(steps[start_s])
+            answer = "unsure" if covering["unsure"] else next(iter(+covering), self.answer)
+            if found and found[-1].answer == answer:
+                start_s = found.pop().start_s
+            found.append(Interval(start_s, end_s, answer))
+        return found
+
+
+def opposite(answer: Truth) -> Truth:
+    return "no" if answer == "yes" else "yes" if answer == "no" else answer
 
 
 def answers_rule(label: Label, rule: Rule) -> bool:
-    return _plain(label.question or "") in (_plain(rule.name), _plain(rule.question))
+    fitted_for = rule.fitted and rule.fitted.question
+    names = [rule.name, rule.question, *([fitted_for] if fitted_for else [])]
+    return plain(label.question or "") in map(plain, names)
+
+
+def is_turned_for(label: Label, rule: Rule) -> bool:
+    """Whether the label answers a question that `--improve` turned round to make the rule."""
+    if not (rule.fitted and rule.fitted.turned):
+        return False
+    asked, before = plain(label.question or ""), plain(rule.fitted.question or rule.question)
+    return asked == before or asked != plain(rule.question)
 
 
 def questions_in(labels: Sequence[Label]) -> list[str]:
-    return list({_plain(each.question): each.question for each in labels if each.question}.values())
+    return list({plain(each.question): each.question for each in labels if each.question}.values())
 
 
 def labels_for(rule: Rule, labels: Sequence[Label], distinct: Sequence[Rule] = ()) -> list[Label]:
@@ -74,5 +96,5 @@ def labels_for(rule: Rule, labels: Sequence[Label], distinct: Sequence[Rule] = (
     ]
 
 
-def _plain(text: str) -> str:
+def plain(text: str) -> str:
     return " ".join(text.casefold().split()).rstrip("?")

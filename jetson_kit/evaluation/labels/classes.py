@@ -13,8 +13,9 @@ from jetson_kit.evaluation.labels.columns import column_of, time_column
 from jetson_kit.evaluation.labels.rows import TRUTHS, Row, wrong
 from jetson_kit.events import Emit, Note
 from jetson_kit.media.kinds import media_in
+from jetson_kit.text import read_text
 from jetson_kit.tomlfile import did_you_mean
-from jetson_kit.typed_files import parse_yaml, read_text
+from jetson_kit.typed_files import parse_yaml
 from jetson_kit.units import MIB
 
 _SPLITS = ("train", "val", "valid", "validation", "test")

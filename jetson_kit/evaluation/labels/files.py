@@ -14,7 +14,8 @@ from jetson_kit.evaluation.labels.rows import TRUTHS, Row, labels_from, wrong
 from jetson_kit.events import Emit, Note, ignore
 from jetson_kit.formats import check_version
 from jetson_kit.media.kinds import is_media, media_in
-from jetson_kit.typed_files import parse_json, read_text
+from jetson_kit.text import read_text
+from jetson_kit.typed_files import parse_json
 from jetson_kit.units import MIB
 
 FORMAT_VERSION = 1

@@ -7,6 +7,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -19,15 +20,14 @@ from jetson_kit.evaluation.labels import Interval, Label, Truth
 from jetson_kit.evaluation.labels.columns import column_of, misread_times, time_column
 from jetson_kit.media.kinds import kind_of
 from jetson_kit.media.recordings import recorded_frames
+from jetson_kit.units import parse_seconds
 
 TRUTHS: dict[str, Truth] = {
     **dict.fromkeys(("yes", "y", "true", "1", "1.0"), "yes"),
     **dict.fromkeys(("no", "n", "false", "0", "0.0"), "no"),
     **dict.fromkeys(("unsure", "skip", "?"), "unsure"),
 }
-_TIME = re.compile(
-    r"(?:(?:(\d{1,4}):)?(\d{1,4}):)?((?:\d{1,9}(?:[.,]\d*)?|\.\d+)(?:[eE][-+]?\d\d?)?) ?s?"
-)
+_EXPONENT = re.compile(r"\d(\.\d+)?[eE][-+]?\d\d?")
 _UNIT_S = {"ms": 0.001, "min": 60}
 _LABEL_STUDIO = re.compile(r".*/data/(?:upload/(?:\d+/)?|local-files/\?d=)(.+)")
 
@@ -157,10 +157,13 @@ def _number(typed: Any, unit: str, where: str) -> float:
         if not re.fullmatch(r"\d{1,12}(\.0{1,2})?", text):
             raise wrong(where, f"{json.dumps(typed):.40} is not a whole number", "write it as 1250")
         return float(text)
-    if not (found := _TIME.fullmatch(text)) or (unit == "min" and ":" in text):
-        raise wrong(where, f"{json.dumps(typed):.40} is not a time", "write seconds, or 1:05.5")
-    hours, minutes, seconds = (float(part.replace(",", ".")) for part in found.groups("0"))
-    return hours * 3600 + minutes * 60 + seconds
+    with suppress(ValueError):
+        # A spreadsheet may write 65 as 6.5E+01.
+        if _EXPONENT.fullmatch(text):
+            return float(text)
+        if unit == "s" or not re.search("[a-z:]", text.lower()):
+            return parse_seconds(text)
+    raise wrong(where, f"{json.dumps(typed):.40} is not a time", "write seconds, or 1:05.5")
 
 
 def _frame_times(path: Path) -> list[float]:

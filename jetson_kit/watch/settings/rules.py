@@ -48,6 +48,8 @@ class Fitted(Table):
     """The largest picture that the rule and the server allowed."""
     labels: str = Field(pattern=r"^[0-9a-f]{12}$")
     """The name of the saved labels."""
+    right: Fraction
+    """Its balanced accuracy on them."""
     question: Text | None = None
     """The one that the labels answer, if the rule asks another."""
     turned: bool = False
