@@ -64,7 +64,8 @@ def restore(stream: RuleStream, backlog: Backlog | None, alert: OpenAlert | None
     if backlog or alert:
         last = max(stream.timeline.entries, key=lambda each: each.offset_s, default=None)
         time = last.time if last else now.utc
-        stream.mark_break(time, _BEFORE_THE_START_S, now.at).is_restored = True
+        stopped = stream.mark_break(time, _BEFORE_THE_START_S, now.at)
+        stopped.is_restored, stopped.ends_cooldown = True, time > now.utc or not now.trusted
         stream.timeline.answered_s = _BEFORE_THE_START_S
         stream.is_saved = backlog is not None
 

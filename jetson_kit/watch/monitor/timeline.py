@@ -46,6 +46,8 @@ class Entry:
     """The alerts that went out as raised or cleared here."""
     ends_alerts: bool = False
     """A break after which the rule is not followed, so that no alert may stay open."""
+    ends_cooldown: bool = False
+    """A break of unknown length, as after a start with a wrong clock."""
     is_restored: bool = False
     is_taken: bool = False
     strikes: int = 0
@@ -251,6 +253,10 @@ class Timeline:
         state, event = advance(self._in_order, entry.judgement.verdict, at_s, self.rule)
         if entry.ends_alerts and state.is_open:
             state, event = replace(state, is_open=False), "cleared"
+        if entry.ends_cooldown:
+            state = replace(state, raised_s=-math.inf)
+            if self.current.raised_s < at_s:
+                self.current = replace(self.current, raised_s=-math.inf)
         self._in_order = state
         if entry.raised and entry is not self._reported:
             return self._meet_alert(entry)
@@ -267,7 +273,7 @@ class Timeline:
             around = tuple(filter(None, (before, self._evidence)))
             raised = self._transition(event, entry, at_s)
             self._unreported = replace(raised, frames=self._evidence, around=around)
-            self._cooldown_from_s, self._held = cooldown_from_s, None
+            self._cooldown_from_s = cooldown_from_s
         found = self._end_visit(entry, at_s) if event == "cleared" else self._hold(entry, at_s)
         if state.latest != "yes" and not self._unreported and not self._held:
             self._lead, self._evidence = [], None
@@ -293,14 +299,14 @@ class Timeline:
         if state.level == "yes" and not state.is_open:
             score = entry.judgement.score if entry.judgement else None
             self._held = held or HeldVisit(time, time, score)
-        elif held:
+        elif held and not state.is_open:
             self._held = None
             return [replace(held, ended=time)]
         return []
 
     def _end_visit(self, entry: Entry, at_s: float) -> list[Finding]:
-        visit, reported = self._unreported, self._reported
-        self._unreported = self._reported = None
+        visit, reported, held = self._unreported, self._reported, self._held
+        self._unreported = self._reported = self._held = None
         if reported and reported.raised == self.alert_id:
             self.current, self.alert_id = replace(self.current, is_open=False), None
             return [self._transition("cleared", entry, at_s, reported.raised)]
@@ -312,7 +318,8 @@ class Timeline:
         if self._is_within_a_cooldown(visit):
             self._in_order = replace(self._in_order, raised_s=self._cooldown_from_s)
             score = visit.entry.judgement.score if visit.entry.judgement else None
-            return [HeldVisit(visit.entry.time_at(visit.offset_s), entry.time_at(at_s), score)]
+            began = held.began if held else visit.entry.time_at(visit.offset_s)
+            return [HeldVisit(began, entry.time_at(at_s), score)]
         self.current = replace(self.current, raised_s=max(self.current.raised_s, visit.offset_s))
         return [visit, self._transition("cleared", entry, at_s, visit.id)]
 
@@ -323,7 +330,7 @@ class Timeline:
     def _report_ongoing(self, visit: Transition) -> list[Finding]:
         self.current = replace(self.current, is_open=True, raised_s=visit.offset_s)
         self.alert_id = visit.entry.raised = visit.id
-        self._reported, self._unreported = visit.entry, None
+        self._reported, self._unreported, self._held = visit.entry, None, None
         visit.entry.frames, self._lead, self._evidence = None, [], None
         return [visit]
 
