@@ -42,7 +42,8 @@ class PlaceFinder:
             int(rows.max() + 1) / ROWS,
         )
         self._empty: Cells | None = None
-        self._empty_s = np.zeros(watched.shape)
+        self._since_s = np.full(watched.shape, np.inf)
+        """Since when each cell has differed from the empty view."""
         self._seen_s = 0.0
 
     def see(self, cells: Cells, offset_s: float) -> tuple[Corners, ...]:
@@ -50,22 +51,21 @@ class PlaceFinder:
         elapsed_s, self._seen_s = offset_s - self._seen_s, offset_s
         if self._empty is None:
             self._empty = cells.astype(np.float32)
-            self._empty_s[:] = offset_s
             return ()
         apart = distance(cells, self._empty, _EXPOSURE_STEP)
         threshold = max(self._levels, 3 * min(float(np.median(apart[::3, ::3])), 8))
         found = without_specks(apart > threshold)
-        settled = found & (offset_s - self._empty_s > _SETTLES_S)
+        settled = found & (offset_s - self._since_s > _SETTLES_S)
         follows = ~found * min(elapsed_s / _LIGHT_FOLLOWS_S, 0.5) + settled
         self._empty += (cells - self._empty) * follows.astype(np.float32)
         found &= ~settled
-        self._empty_s[~found] = offset_s
+        self._since_s = np.where(found, np.minimum(self._since_s, offset_s), np.inf)
         return self._places(found & self._watched, apart)
 
     def _places(self, found: Mask, apart: Cells) -> tuple[Corners, ...]:
         def rank(thing: _Thing) -> tuple[float, float]:
             area = thing.rows, thing.columns
-            arrived_s = float(self._empty_s[area][found[area]].max())
+            arrived_s = float(self._since_s[area][found[area]].max())
             return round(arrived_s), float(apart[area][found[area]].max())
 
         places: list[Corners] = []
