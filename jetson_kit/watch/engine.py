@@ -57,7 +57,7 @@ from jetson_kit.watch.settings import WatchSettings
 from jetson_kit.watch.settings.sources import find_sources, without_browsers
 from jetson_kit.watch.state import WatchSnapshot
 from jetson_kit.watch.switches import Switches
-from jetson_kit.watch.threads import on_thread_death, start_thread
+from jetson_kit.watch.threads import start_thread, told_of_deaths
 from jetson_kit.watch.workers import Server, Workers
 
 _TICK_S = 0.25
@@ -110,6 +110,7 @@ class RuleEngine:
         self._running = self._stopped = False
         self.apply(settings)
         self._restore_switches()
+        told_of_deaths.add(self._inbox)
 
     def apply(self, settings: WatchSettings) -> None:
         """Change cameras and rules while it runs. After a `KitError`, nothing has changed."""
@@ -137,12 +138,11 @@ class RuleEngine:
 
         Cameras then get `release_s` to close.
         """
-        forget = on_thread_death(self._inbox.put)
         try:
             self._start()
             self._loop(until_files_end)
         finally:
-            forget()
+            told_of_deaths.discard(self._inbox)
             self._shut_down(release_s)
         if until_files_end and self._monitor.files_have_ended:
             self._conclude()

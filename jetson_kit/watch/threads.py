@@ -1,9 +1,13 @@
 """The one way to start a thread of a watch, so that none can die unnoticed."""
 
+import queue
 import threading
+import weakref
 from collections.abc import Callable
+from typing import Any
 
-_waiting: list[Callable[[Exception], None]] = []
+told_of_deaths: "weakref.WeakSet[queue.SimpleQueue[Any]]" = weakref.WeakSet()
+"""Each of these gets the error of any thread that dies."""
 
 
 def start_thread(work: Callable[[], None], name: str) -> threading.Thread:
@@ -16,17 +20,11 @@ def start_thread(work: Callable[[], None], name: str) -> threading.Thread:
         try:
             work()
         except Exception as error:
-            if not _waiting:
+            if not told_of_deaths:
                 raise
-            for tell in list(_waiting):
-                tell(error)
+            for inbox in list(told_of_deaths):
+                inbox.put(error)
 
     thread = threading.Thread(target=guarded, name=name, daemon=True)
     thread.start()
     return thread
-
-
-def on_thread_death(tell: Callable[[Exception], None]) -> Callable[[], None]:
-    """Call `tell` with the error of any thread that dies. Gives the function that ends this."""
-    _waiting.append(tell)
-    return lambda: _waiting.remove(tell)

@@ -71,7 +71,11 @@ def people(clip):
             picture = picture_of(frame)
             differs = np.abs(np.asarray(picture, int) - empty).max(axis=2) > 55
             mask = Image.fromarray(differs.astype(np.uint8) * 255)
-            for step in (ImageFilter.MinFilter(5), ImageFilter.MaxFilter(13), ImageFilter.MinFilter(9)):
+            for step in (
+                ImageFilter.MinFilter(5),
+                ImageFilter.MaxFilter(13),
+                ImageFilter.MinFilter(9),
+            ):
                 mask = mask.filter(step)
             picture.putalpha(mask)
             yield picture.crop(mask.getbbox())

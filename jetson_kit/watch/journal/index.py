@@ -44,7 +44,15 @@ CREATE TABLE IF NOT EXISTS waiting (
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
-_PLAIN_FIELDS = ("offset_s", "trigger", "novelty", "raised", "cleared", "ends_alerts")
+_PLAIN_FIELDS = (
+    "offset_s",
+    "trigger",
+    "novelty",
+    "raised",
+    "cleared",
+    "ends_alerts",
+    "ends_cooldown",
+)
 
 
 def frame_file(folder: Path, frame_id: str) -> Path:

@@ -16,20 +16,23 @@ Mask = NDArray[np.bool_]
 
 # A cell is 10 by 10 pixels at 720p. Its mean holds a tenth of a pixel's noise.
 COLUMNS, ROWS = 128, 72
+FINE = 2
+"""For `zoom`, cells are this many times smaller each way."""
 _BLACK = 16
 
 
 class Shrinker:
     """Turns frames into upright cells."""
 
-    def __init__(self) -> None:
+    def __init__(self, fineness: int = 1) -> None:
+        self._grid = COLUMNS * fineness, ROWS * fineness
         self._turns: int | None = None
         self._mirrored = False
 
     def cells(self, frame: VideoFrame) -> Cells:
         if self._turns is None:
             self._turns, self._mirrored = quarter_turns(frame), is_mirrored(frame)
-        width, height = (ROWS, COLUMNS) if self._turns % 2 else (COLUMNS, ROWS)
+        width, height = self._grid[::-1] if self._turns % 2 else self._grid
         small = rescaled(frame, (width, height), "yuv444p")
         planes = [
             np.frombuffer(memoryview(plane), np.uint8).reshape(height, -1)[:, :width]
@@ -39,10 +42,11 @@ class Shrinker:
         return np.rot90(cells, self._turns, axes=(1, 2))
 
 
-def watched_cells(region: Region, ignored: Iterable[Region] = ()) -> Mask:
-    mask = np.array(region_mask(region, COLUMNS, ROWS), np.bool_)
+def watched_cells(region: Region, ignored: Iterable[Region] = (), fineness: int = 1) -> Mask:
+    grid = COLUMNS * fineness, ROWS * fineness
+    mask = np.array(region_mask(region, *grid), np.bool_)
     for each in ignored:
-        mask &= ~np.array(region_mask(each, COLUMNS, ROWS), np.bool_)
+        mask &= ~np.array(region_mask(each, *grid), np.bool_)
     return mask
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from jetson_kit.watch.sampling.change import COLUMNS, ROWS, Cells, Mask, distance, without_specks
+from jetson_kit.watch.sampling.change import Cells, Mask, distance, without_specks
 from jetson_kit.watch.settings.regions import Corners
 
 MOST_PLACES = 2
@@ -16,11 +16,11 @@ _LIGHT_FOLLOWS_S = 2.0
 # A thing that has stopped for this long is part of the view. By then a check has seen it, and a
 # close-up that raised an alert is repeated whatever is found here.
 _SETTLES_S = 120.0
-_JOIN_CELLS = 3
+_JOIN_CELLS = 5
 _MOST_THINGS = 12
 # Shares of the watched part's width and height. An engine compiles anew for each shape of picture.
 _SIZES = (1 / 6, 1 / 3)
-_MARGIN = 1.25
+_MARGIN = 1.5
 
 
 @dataclass(frozen=True)
@@ -34,12 +34,13 @@ class PlaceFinder:
 
     def __init__(self, watched: Mask, sensitivity: float = 1.0) -> None:
         self._watched, self._levels = watched, _LEVELS / sensitivity
+        self._rows, self._columns = watched.shape
         rows, columns = np.nonzero(watched if watched.any() else ~watched)
         self._bounds = (
-            int(columns.min()) / COLUMNS,
-            int(rows.min()) / ROWS,
-            int(columns.max() + 1) / COLUMNS,
-            int(rows.max() + 1) / ROWS,
+            int(columns.min()) / self._columns,
+            int(rows.min()) / self._rows,
+            int(columns.max() + 1) / self._columns,
+            int(rows.max() + 1) / self._rows,
         )
         self._empty: Cells | None = None
         self._since_s = np.full(watched.shape, np.inf)
@@ -71,10 +72,10 @@ class PlaceFinder:
         places: list[Corners] = []
         for thing in sorted(_things(found), key=rank, reverse=True)[:_MOST_THINGS]:
             box = (
-                thing.columns.start / COLUMNS,
-                thing.rows.start / ROWS,
-                thing.columns.stop / COLUMNS,
-                thing.rows.stop / ROWS,
+                thing.columns.start / self._columns,
+                thing.rows.start / self._rows,
+                thing.columns.stop / self._columns,
+                thing.rows.stop / self._rows,
             )
             is_shown = any(holds(place, box) for place in places)
             if not is_shown and (place := self._around(box)):

@@ -12,7 +12,7 @@ from av import VideoFrame
 
 from jetson_kit.media.frames import is_stretched, with_aspect
 from jetson_kit.watch.sampling.blindness import Blindness, BlindnessDetector
-from jetson_kit.watch.sampling.change import Cells, Shrinker, watched_cells
+from jetson_kit.watch.sampling.change import FINE, Cells, Shrinker, watched_cells
 from jetson_kit.watch.sampling.frames import SAMPLE_S, Frame, HeldFrames, RecentFrames
 from jetson_kit.watch.sampling.picker import ChangePicker, IntervalPicker, SelectedFrame, Trigger
 from jetson_kit.watch.sampling.places import PlaceFinder
@@ -87,15 +87,16 @@ class _Selector:
     def __init__(self, key: int, camera: CameraSettings, rule: Rule | None) -> None:
         self.key, self.rule = key, rule
         self.window = rule.window if rule else None
-        watched = watched_cells((rule and rule.region) or camera.region, camera.ignore)
+        self.zooms = bool(rule and rule.alert and rule.zoom)
+        region = (rule and rule.region) or camera.region
+        watched = watched_cells(region, camera.ignore, FINE if self.zooms else 1)
         heartbeat_s = camera.heartbeat if rule else _JOURNAL_HEARTBEAT_S
         self.picker: IntervalPicker[_Shot] | ChangePicker[_Shot] = (
             IntervalPicker(camera.every)
             if camera.every
             else ChangePicker(watched, heartbeat_s, camera.sensitivity, self.window)
         )
-        zooms = rule and rule.alert and rule.zoom
-        self._places = PlaceFinder(watched, camera.sensitivity) if zooms else None
+        self._places = PlaceFinder(watched, camera.sensitivity) if self.zooms else None
 
     def see(self, frames: HeldFrames, cells: Cells) -> Selection | None:
         offset_s = frames.frame.offset_s
@@ -120,7 +121,8 @@ class Sampler:
         self.shown: Frame | None = None
         """The frame just sampled, unless it looks like one of the last second."""
         self._selectors: dict[int, _Selector] = {}
-        self._shrinker, self._recent = Shrinker(), RecentFrames(0)
+        self._shrinker, self._fine_shrinker = Shrinker(), Shrinker(FINE)
+        self._recent = RecentFrames(0)
         self._due_s = -math.inf
         self._distinct: tuple[float, Cells] | None = None
         self._detector = self._new_detector()
@@ -162,7 +164,7 @@ class Sampler:
             for selector in blinded:
                 self._restart(selector)
         self._is_blind = blindness is not None
-        selections += self._select(frame, read_at, cells)
+        selections += self._select(frame, video, read_at, cells)
         return Sampled(
             *(self.watch.camera, frame.time, offset_s, read_at, tuple(selections)),
             unchanged_s if blindness else self._unchanged_s(),
@@ -213,7 +215,9 @@ class Sampler:
     def _unchanged_s(self) -> dict[int, float]:
         return {key: each.picker.unchanged_s for key, each in self._selectors.items()}
 
-    def _select(self, frame: Frame, read_at: float, cells: Cells) -> list[Selection]:
+    def _select(
+        self, frame: Frame, video: VideoFrame, read_at: float, cells: Cells
+    ) -> list[Selection]:
         if self._recent.seconds:
             self._recent.add(frame)
         else:
@@ -223,7 +227,9 @@ class Sampler:
             window: HeldFrames((*(self._recent.last(window) if window else ()), frame), read_at)
             for window in {each.window for each in selectors}
         }
-        selections = [found for each in selectors if (found := each.see(held[each.window], cells))]
+        fine = self._fine_shrinker.cells(video) if any(each.zooms for each in selectors) else cells
+        seen = (each.see(held[each.window], fine if each.zooms else cells) for each in selectors)
+        selections = [each for each in seen if each]
         if self.watch.compresses:
             candidates = (shot[0] for each in selectors if (shot := each.picker.candidate))
             for frames in {*candidates, *(each.frames for each in selections)}:
