@@ -1,6 +1,6 @@
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -9,9 +9,6 @@ from jetson_kit.cli.pages import ServerUrl, flag
 from jetson_kit.cli.progress import reporting
 from jetson_kit.cli.watch_view import showing
 from jetson_kit.errors import UsageError
-
-if TYPE_CHECKING:
-    from jetson_kit.watch.events import WatchEvent
 
 app = command_app()
 
@@ -57,15 +54,9 @@ def ros(
     require_ros()
     from jetson_kit.ros.node import run_node
     from jetson_kit.ros.parameters import settings_from
-    from jetson_kit.watch.events import CheckResult
 
     questions = {"alert": alert or [], "prompt": prompt or []}
     base = partial(settings_from, config, image or [], questions, url)
     set_oom_score(CLIENT_SCORE)
     with reporting() as emit, showing(as_json) as (show, listeners):
-
-        def show_checks(event: "WatchEvent") -> None:
-            if isinstance(event, CheckResult):
-                show(event.document())
-
-        run_node(base, config, ctx.args, [show_checks, *listeners], emit)
+        run_node(base, config, ctx.args, show, listeners, emit)

@@ -1,6 +1,5 @@
 """The node: topics into the rule engine, and its parameters."""
 
-import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from functools import partial
@@ -18,21 +17,25 @@ from jetson_kit.ros.parameters import PREFIX, RuleParameters, as_parameters
 from jetson_kit.ros.publishing import Publishers, prefix_of
 from jetson_kit.ros.questions import Questions
 from jetson_kit.watch.engine import RuleEngine
-from jetson_kit.watch.events import Listener
+from jetson_kit.watch.events import CheckResult, Listener, WatchEvent
 from jetson_kit.watch.run import watching
 from jetson_kit.watch.settings import WatchSettings
 from jetson_kit.watch.settings.reload import SettingsFile
 from jetson_kit.watch.settings.sources import without_browsers
+from jetson_kit.watch.threads import start_thread
 
 NODE_NAME = "jetson_cosmos"
 _DEFAULTS = {"rate": 5.0, "paused": False}
 _STOP_S = 0.3
+_SAVE_S = 10.0
+"""For the frames that wait to reach the journal."""
 
 
 def run_node(
     base: Callable[[str | None], WatchSettings],
     config: Path | None,
     ros_arguments: Sequence[str],
+    show: Callable[[dict[str, Any]], None],
     listeners: Sequence[Listener],
     emit: Emit,
 ) -> None:
@@ -47,7 +50,12 @@ def run_node(
         given = {k: _plain(each.value) for k, each in node.get_parameters_by_prefix("").items()}
         rules.change({k: v for k, v in given.items() if k.startswith(PREFIX)}, lambda _: None)
         publishers = Publishers(node, _rate(given.get("rate", _DEFAULTS["rate"])))
-        listeners = [publishers.on_event, *listeners]
+
+        def show_checks(event: WatchEvent) -> None:
+            if isinstance(event, CheckResult):
+                show({"watcher": engine.name, **event.document()})
+
+        listeners = [publishers.on_event, show_checks, *listeners]
         with watching(
             rules.load(),
             listeners,
@@ -61,38 +69,29 @@ def run_node(
             wiring = _Wiring(
                 node, engine, rules, publishers, Questions(node, executor, engine), emit
             )
-            tasks = [
-                _start(partial(engine.run, until_files_end=False, release_s=_STOP_S / 2)),
-                _start(partial(publishers.run, engine)),
-            ]
+            ended = Future[None]()
+            monitor = start_thread(partial(_run, engine, ended), "monitor")
+            publishing = start_thread(partial(publishers.run, engine), "publishing")
             try:
-                while node.context.ok() and not any(ended.done() for _, ended in tasks):
+                while node.context.ok() and not ended.done():
                     wiring.step()
                     executor.spin_once(timeout_sec=SPIN_S)
             finally:
                 publishers.stop()
                 engine.stop()
-                for thread, _ in reversed(tasks):
-                    thread.join(_STOP_S)
-            for _, ended in tasks:
-                if ended.done():
-                    ended.result()
+                publishing.join(_STOP_S)
+                monitor.join(_SAVE_S)
+            if ended.done():
+                ended.result()
 
 
-def _start(work: Callable[[], None]) -> tuple[threading.Thread, "Future[None]"]:
-    """A daemon, unlike a pool's thread, so that a hung server cannot keep the node alive."""
-    ended = Future[None]()
-
-    def run() -> None:
-        try:
-            work()
-            ended.set_result(None)
-        except Exception as error:
-            ended.set_exception(error)
-
-    thread = threading.Thread(target=run, daemon=True)
-    thread.start()
-    return thread, ended
+def _run(engine: RuleEngine, ended: "Future[None]") -> None:
+    """The error of any other thread ends the engine, and so comes out here."""
+    try:
+        engine.run(until_files_end=False, release_s=_STOP_S / 2)
+        ended.set_result(None)
+    except Exception as error:
+        ended.set_exception(error)
 
 
 def _rate(value: Any) -> float:

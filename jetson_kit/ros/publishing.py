@@ -2,7 +2,6 @@
 
 import threading
 import time
-from dataclasses import replace
 from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticArray
@@ -12,7 +11,6 @@ from std_msgs.msg import Header, String
 from jetson_kit.ros import messages
 from jetson_kit.watch.engine import RuleEngine
 from jetson_kit.watch.events import CheckResult, WatchEvent
-from jetson_kit.watch.state import CameraState
 
 _DIAGNOSTICS_EVERY_S = 1.0
 
@@ -61,18 +59,9 @@ class Publishers:
                 self._diagnostics.publish(messages.diagnostics(snapshot, name, now))
             self._news.wait(due_at - time.monotonic())
         # The last word of a node that is leaving must not be "no".
-        for camera in engine.snapshot().cameras:
-            now = self._node.get_clock().now().to_msg()
-            self._verdicts.publish(messages.verdicts(_unknown(camera), now))
+        for camera in engine.snapshot().in_doubt("The node has stopped.").cameras:
+            self._verdicts.publish(messages.verdicts(camera, self._node.get_clock().now().to_msg()))
 
     def stop(self) -> None:
         self._stopped = True
         self._news.set()
-
-
-def _unknown(camera: CameraState) -> CameraState:
-    rules = (
-        replace(each, answer="unknown", alert="unknown", score=None, reason="The node has stopped.")
-        for each in camera.rules
-    )
-    return replace(camera, rules=tuple(rules))

@@ -22,6 +22,7 @@ from jetson_kit.watch.on_demand import connect, current_frame
 from jetson_kit.watch.sampling.frames import Frame
 from jetson_kit.watch.settings import Rule
 from jetson_kit.watch.settings.regions import WHOLE
+from jetson_kit.watch.threads import start_thread
 
 _MOST_AT_ONCE = 4
 _LONGEST_QUESTION = 4000
@@ -74,8 +75,7 @@ class Questions:
                 response.message = f"{_MOST_AT_ONCE} questions are open already."
             else:
                 self._open.add(question)
-                arguments = question, camera(), work
-                threading.Thread(target=self._answer, args=arguments, daemon=True).start()
+                start_thread(partial(self._answer, question, camera(), work), "question")
                 response.success, response.message = await question.future
             return response
 

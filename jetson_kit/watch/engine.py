@@ -29,6 +29,7 @@ from jetson_kit.watch.events import (
     RulesApplied,
     WatchEvent,
 )
+from jetson_kit.watch.history.claims import has_company
 from jetson_kit.watch.history.folders import journal_folder, watcher_folder
 from jetson_kit.watch.journal.thread import JournalThread
 from jetson_kit.watch.journal.writer import Journal
@@ -102,6 +103,7 @@ class RuleEngine:
         self._disk = JournalThread(self._journal, self._inbox.put, self._now)
         self._switches = Switches(watcher_folder(home, name) / "switches.json", emit)
         self._workers = Workers(_server(settings), self._inbox.put)
+        self._unsaid: queue.SimpleQueue[Note | WarningEvent | None] = queue.SimpleQueue()
         self._feeds: dict[int, Feed] = {}
         self._threads: list[threading.Thread] = []
         self._early: list[Effect] = []
@@ -138,12 +140,15 @@ class RuleEngine:
 
         Cameras then get `release_s` to close.
         """
+        saying = start_thread(self._say_each, "messages")
         try:
             self._start()
             self._loop(until_files_end)
         finally:
             told_of_deaths.discard(self._inbox)
             self._shut_down(release_s)
+            self._unsaid.put(None)
+            saying.join(None if self._monitor.files_have_ended else release_s)
         if until_files_end and self._monitor.files_have_ended:
             self._conclude()
 
@@ -213,7 +218,10 @@ class RuleEngine:
 
     def _start(self) -> None:
         live = [each.name for each in self.snapshot().cameras if not each.is_file]
-        left = Restore(self._open_alerts(), self._journal.left_behind(live, self._now()))
+        # The other rules of a camera may be those of another watch, which is still at work on them.
+        is_shared = has_company(Home.current(), self.name)
+        rules = {rule.name for rule in self.settings.rule} if is_shared else None
+        left = Restore(self._open_alerts(), self._journal.left_behind(live, self._now(), rules))
         self._disk.start()
         self._threads.append(start_thread(self._follow_the_clock, "clock"))
         with self._changing_hands:
@@ -266,7 +274,7 @@ class RuleEngine:
             elif isinstance(effect, SwitchedOff):
                 self._disk.put(partial(self._switches.save, effect.rules))
             elif isinstance(effect, Note | WarningEvent):
-                self._emit(effect)
+                self._unsaid.put(effect)
             elif isinstance(effect, GiveUp):
                 self._inbox.put(effect.error)
             else:
@@ -286,6 +294,11 @@ class RuleEngine:
         elif isinstance(event, AlertRaised) and not event.check.is_file:
             self._disk.hold_for(event.check.id)
         self._post(event)
+
+    def _say_each(self) -> None:
+        """A terminal that is stopped must not stop the checks."""
+        while message := self._unsaid.get():
+            self._emit(message)
 
     def _follow_the_clock(self) -> None:
         """Reading a hardware clock can block."""

@@ -8,7 +8,6 @@ from contextlib import closing
 from dataclasses import dataclass
 from itertools import cycle
 from pathlib import Path
-from threading import Thread
 
 from PIL import Image, ImageDraw
 
@@ -31,6 +30,7 @@ from jetson_kit.watch.sampling.frames import Frame
 from jetson_kit.watch.settings import Rule, WatchSettings
 from jetson_kit.watch.settings.regions import WHOLE, Region, outline
 from jetson_kit.watch.settings.sources import WatchedSource, find_sources, without_browsers
+from jetson_kit.watch.threads import start_thread
 
 # Distinct to colour-blind eyes (Okabe and Ito).
 _COLOURS = ("#E69F00", "#56B4E9", "#009E73", "#F0E442", "#CC79A7", "#D55E00")
@@ -116,7 +116,7 @@ def _grab_soon(source: WatchedSource) -> Future[Image.Image]:
         except Exception as error:
             future.set_exception(error)
 
-    Thread(target=grab, daemon=True).start()
+    start_thread(grab, "grab")
     return future
 
 

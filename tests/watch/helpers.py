@@ -3,9 +3,11 @@
 import base64
 import io
 import json
+import select
 import signal
 import threading
 from collections import namedtuple
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from math import log
 
@@ -66,6 +68,10 @@ class Server:
         owner = self
 
         class Handler(BaseHTTPRequestHandler):
+            def handle(self):
+                with suppress(ConnectionError):
+                    super().handle()
+
             def do_POST(self):
                 body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
                 status = owner.status if body else 200
@@ -126,6 +132,27 @@ class Model(Server):
             }
         text = self.text or ("Yes, a red square." if is_red else "No. Nothing is red.")
         return {"choices": [{"message": {"content": text}, "finish_reason": self.finish_reason}]}
+
+
+class SlowModel(Model):
+    """An Orin Nano's one sequence. Like vLLM, it stops work on a question whose asker hangs up."""
+
+    def __init__(self, score_s=0.3, sentence_s=13.8):
+        super().__init__()
+        self.scores, self.score_s, self.sentence_s = True, score_s, sentence_s
+        self.sentences = self.hung_up = 0
+        self._sequence = threading.Lock()
+
+    def reply(self, request, body):
+        if body:
+            is_sentence = body["max_tokens"] > 1
+            with self._sequence:
+                self.sentences += is_sentence
+                takes_s = self.sentence_s if is_sentence else self.score_s
+                if select.select([request.connection], [], [], takes_s)[0]:
+                    self.hung_up += 1
+                    raise ConnectionAbortedError
+        return super().reply(request, body)
 
 
 class Hook(Server):

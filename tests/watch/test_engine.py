@@ -12,6 +12,7 @@ from PIL import Image
 from jetson_kit.client.api import Client, PreparedMedia
 from jetson_kit.client.protocol import PRIORITY_HEADER
 from jetson_kit.errors import InputError, UsageError
+from jetson_kit.events import ignore
 from jetson_kit.planning.limits import Limits
 from jetson_kit.prepare import camera_room
 from jetson_kit.watch.checking.checks import judge
@@ -21,7 +22,7 @@ from jetson_kit.watch.run import watching
 from jetson_kit.watch.settings import Rule, read_settings
 from jetson_kit.watch.settings.reload import SettingsFile
 from tests.testbed import wait_until
-from tests.watch.helpers import RED, scene, visits, write_clip
+from tests.watch.helpers import RED, SlowModel, scene, visits, write_clip
 from tests.watch.world import settings_for
 
 
@@ -200,6 +201,76 @@ def test_late_checks_after_an_outage_get_their_reason_and_no_priority(model):
     raised = next(line for line in lines if line.event)
     assert (raised.late, lines.sentences[raised.id], raised.header) == (True, "a red square.", RED)
     assert [PRIORITY_HEADER in each.headers for each in model.asked[:3]] == [True, True, False]
+
+
+def test_an_alert_does_not_wait_for_its_sentence_which_gives_way_to_the_next_check():
+    model, lines = SlowModel(score_s=0, sentence_s=600).start(), Lines()
+    engine = RuleEngine(settings_for(url=model.url), lines, pushed=("test://",))
+    with running(engine):
+        show(engine, RED, lambda: lines.events() and model.sentences)
+        model.sentence_s = 0
+        show(engine, None, lambda: len(lines.events()) == 2)
+        assert wait_until(lambda: lines.sentences) == {lines[0].id: "a red square."}
+    model.stop()
+    assert model.hung_up == 1
+
+
+def test_a_check_sends_at_most_720p_unless_the_rule_says_otherwise(model, tmp_path):
+    Image.fromarray(scene(RED)).resize((1920, 1080)).save(tmp_path / "a.png")
+    rules, cameras = [{}, {"max_pixels": 1920 * 1080}], [{"name": "a", "source": "a.png"}]
+    RuleEngine(settings_for(rules, cameras, url=model.url), folder=tmp_path).run()
+    assert sorted({picture.size for picture in model.pictures}) == [(1280, 720), (1920, 1080)]
+
+
+def test_a_model_that_never_starts_with_yes_or_no_is_asked_for_prose(model, on_a_clip):
+    answer = model.reply
+
+    def chatty(request, body):
+        if not (body and body.get("logprobs")):
+            return answer(request, body)
+        top = {"token": "The", "logprob": -0.01}
+        logprobs = {"content": [{**top, "top_logprobs": [top]}]}
+        return {
+            "choices": [
+                {"message": {"content": "The"}, "logprobs": logprobs, "finish_reason": "length"}
+            ]
+        }
+
+    model.reply = chatty
+    assert on_a_clip([{}]).events() == [("raised", 1), ("cleared", 3)]
+
+
+def test_a_thread_that_dies_ends_the_watch(model, tmp_path):
+    file = SettingsFile(tmp_path / "watch.toml", lambda: 1 / 0)
+    file.path.write_text("# An edit.")
+    watch = watching(settings_for(url=model.url), [], ignore, file=file, pushed=("test://",))
+    with pytest.raises(ZeroDivisionError), watch as engine:
+        engine.run()
+
+
+def test_waiting_frames_and_a_switch_outlast_a_stop(model):
+    model.scores, lines = True, Lines()
+    settings = settings_for([{}, {}], url=model.url)
+    model.stop()
+    with running(engine := RuleEngine(settings, pushed=("test://",))):
+        engine.switch_rule("r1", False)
+        for colour, waiting in ((None, 0), (RED, 1), (None, 2)):
+            show(
+                engine,
+                colour,
+                lambda n=waiting: (
+                    engine.snapshot().server_error
+                    and engine.snapshot().cameras[0].rules[0].backlog >= n
+                ),
+            )
+    model.start()
+    with running(engine := RuleEngine(settings, lines, pushed=("test://",))):
+        wait_until(lambda: len(lines.events()) == 2)
+        assert [rule.alert for rule in engine.snapshot().cameras[0].rules] == ["unknown", "off"]
+    assert [(line.event, line.late) for line in lines if line.event] == [
+        ("raised", True),
+        ("cleared", True),
+    ]
 
 
 def test_stop_does_not_wait_for_the_model(model):

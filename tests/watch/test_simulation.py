@@ -127,7 +127,8 @@ class Site(World):
     def live(self):
         while self.now < SECONDS + 300:
             if self.now < SECONDS and self.chance.random() < 0.025:
-                self._begin(self.chance.choice(FAULTS), self.chance.choice([1, 3, 8, 25, 100]))
+                seconds = self.chance.choice([1, 3, 8, 25, 100])
+                self._begin(self.chance.choice(FAULTS), seconds)
             self.server = next(filter(self.has, SERVER_FAULTS), "up")
             self.check_s = 2 if self.has("slow") else 0
             if self.start != MONDAY_NOON and not self.has("power"):

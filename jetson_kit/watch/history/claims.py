@@ -47,6 +47,11 @@ def claim_name(
         yield name
 
 
+def has_company(home: Home, name: str) -> bool:
+    """Whether another process runs under this name."""
+    return bool(_claims(home, name).keys() - {os.getpid()})
+
+
 def has_only_files(settings: WatchSettings, folder: Path) -> bool:
     return all(_is_file(camera, folder) for camera in settings.camera)
 

@@ -1,6 +1,7 @@
 """`[journal] keep`: which answered frames stay, and for how long."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from datetime import timedelta
 
 from jetson_kit.events import Emit, WarningEvent
 from jetson_kit.watch.journal.store import Statement, Store
@@ -13,6 +14,8 @@ _COVERED_EVERY_S = 30.0
 _PRUNE_EVERY_S = 60.0
 _WARN_EVERY_S = 86400.0
 _MOST_SCORES = 1000
+_OLDEST = "SELECT id, bytes, time FROM frames WHERE expires IS NOT NULL"
+_OTHER_KEEP = "SELECT 1 FROM frames WHERE abs(expires - until - ?) > 1 LIMIT 1"
 
 
 @dataclass
@@ -49,12 +52,12 @@ class Keeper:
             self._cameras[new] = camera
 
     def shift_times(self, step_s: float) -> list[Statement]:
-        """What was heard before the step must have been planned."""
+        step = timedelta(seconds=step_s)
         for camera in self._cameras.values():
             camera.last_time += step_s
             camera.until += step_s
             camera.saved_until += step_s
-            camera.news.clear()
+            camera.news = [_shifted(each, step) for each in camera.news]
         shift = "UPDATE frames SET time = time + ?1, until = until + ?1, expires = expires + ?1"
         return [(f"{shift} WHERE run = ?2", [step_s, self._store.run])]
 
@@ -206,8 +209,11 @@ class Keeper:
         return [(insert, [each.rule, each.score, each.frames_id]) for each in scores]
 
 
-_OLDEST = "SELECT id, bytes, time FROM frames WHERE expires IS NOT NULL"
-_OTHER_KEEP = "SELECT 1 FROM frames WHERE abs(expires - until - ?) > 1 LIMIT 1"
+def _shifted(news: Scene | Covered, step: timedelta) -> Scene | Covered:
+    if isinstance(news, Covered):
+        return replace(news, until=news.until + step)
+    until = news.unchanged_until + step if news.unchanged_until else None
+    return replace(news, time=news.time + step, unchanged_until=until)
 
 
 def _span(seconds: float) -> str:

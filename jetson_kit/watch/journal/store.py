@@ -65,10 +65,12 @@ class Store:
             return []
 
     def commit(self, statements: Sequence[Statement], now: float) -> bool:
-        if not statements:
+        if not (statements or self.error):
             return True
         if not self.is_ready(now):
             return False
+        # With nothing to write, this finds out whether the disk has recovered.
+        statements = statements or [(f"PRAGMA user_version = {index.FORMAT_VERSION}", ())]
         try:
             with self._open() as database:
                 for statement, values in statements:

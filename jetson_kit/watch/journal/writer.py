@@ -30,8 +30,11 @@ _DAY_S = 86400.0
 _BURST = 1 / 8
 _WAITING_QUALITY, _KEPT_QUALITY = 90, 80
 _SWEEP_EVERY_S = 5.0
+_NEEDED = float("inf")
+"""The worth of a frame that may not be dropped."""
 _GAP = "gap"
 _LOST = "The watch stopped before this frame was on disk."
+_DISK_FULL = "The journal keeps no new frames, because its disk is nearly full."
 _WORN = "The journal has written as much as it may in a day."
 
 _Key = tuple[str, str, str]
@@ -58,13 +61,15 @@ class Journal:
     def written(self) -> int:
         return self._store.written
 
-    def left_behind(self, sources: Collection[str], now: Now) -> list[Backlog]:
-        """What earlier runs saved for these cameras."""
+    def left_behind(
+        self, sources: Collection[str], now: Now, rules: Collection[str] | None = None
+    ) -> list[Backlog]:
+        """What earlier runs saved for these cameras, and for these rules or all."""
         rows = self._store.rows("SELECT * FROM waiting", now=now.at)
         held: dict[str, HeldFrames | None] = {}
         backlogs = []
         for source, rule, meaning, id_, frame, body in rows:
-            if source in sources:
+            if source in sources and (rules is None or rule in rules):
                 self._saved[source, rule, meaning][id_] = frame, body
                 if frame and frame not in held:
                     held[frame] = self._store.load(frame, now.at)
@@ -97,8 +102,9 @@ class Journal:
         """Gives what the monitor must know, if there is anything."""
         store, share = self._store, self._share_left(now.at)
         may_write = store.is_ready(now.at) and (share > 0 or ending)
+        is_full = bool(self._settings.journal.keep) and not store.has_room()
         scenes, keeping = self._keeper.plan(
-            may_write=may_write and store.has_room(), thins=share < 0.5, ending=ending
+            may_write=may_write and not is_full, thins=share < 0.5, ending=ending
         )
         waiting = self._waiting()
         dropped, why = self._overflow(waiting, self._settings.backlog), FULL
@@ -122,9 +128,10 @@ class Journal:
             if ending or now.at >= self._swept_at + _SWEEP_EVERY_S:
                 self._swept_at = now.at
                 store.sweep(self._sources, now.utc.timestamp(), now.at, ending=ending)
-        told, self._told = self._told, store.error
-        if dropped or told != store.error:
-            return JournalState(frozenset(each.id for each in dropped), why, store.error)
+        error = store.error or (_DISK_FULL if is_full else None)
+        told, self._told = self._told, error
+        if dropped or told != error:
+            return JournalState(frozenset(each.id for each in dropped), why, error)
         return None
 
     def close(self) -> None:
@@ -207,9 +214,6 @@ class Journal:
             del self._saved[key], self._backlogs[key]
         if not all(store.write(*each, now) for each in files):
             self._keeper.lose()
-
-
-_NEEDED = float("inf")
 
 
 def _is_stored(frames: HeldFrames) -> bool:

@@ -285,7 +285,7 @@ class Monitor:
 
     def _follow_journal(self, state: JournalState) -> None:
         if state.error and state.error != self._journal_error:
-            self._reports.warn(f"{state.error} Frames that wait are kept in memory, a few at most.")
+            self._reports.warn(f"{state.error}\n  Checks and alerts go on.")
         self._journal_error = state.error
         for stream in self._streams() if state.dropped else ():
             for entry in stream.timeline.unanswered():
