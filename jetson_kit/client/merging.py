@@ -16,7 +16,7 @@ from jetson_kit.client.errors import InvalidAnswerError, TooLongError
 from jetson_kit.client.question import Question, media_tokens
 from jetson_kit.client.session import AnswerStream, ChatSession
 from jetson_kit.client.timeline import is_timeline, moment_s, moments, span_text
-from jetson_kit.events import Emit, Note
+from jetson_kit.events import Emit, Note, WarningEvent
 
 if TYPE_CHECKING:
     from jetson_kit.client.schema import Schema
@@ -35,6 +35,14 @@ _SPANS_NAMED = 8
 _JOINED_WITHIN_S = 1.0
 _VERDICT = re.compile(r"\W*(yes|no)(?:\s*(?:[,.;:!*]|- |\n)[\s*.]*|\Z)", re.IGNORECASE)
 _ASKS_A_TIMELINE = re.compile(r"time ?line|time ?stamps|with (their|the) times", re.IGNORECASE)
+_SIGHTINGS = {
+    *("seen", "detected", "found", "present", "visible", "appears", "appeared", "any", "ever"),
+    *("occurred", "happened", "fell", "fall", "collision", "incident", "violation", "damaged"),
+}
+_NOT_SIGHTINGS = {
+    *("no", "not", "never", "without", "free", "avoided", "prevented"),
+    *("all", "always", "throughout", "whole", "still", "start", "end", "first", "last", "final"),
+}
 _ABOUT_THE_WHOLE = re.compile(
     r"\b(always|never|whole|entire|throughout|all the time|at all times|remain\w*|stay\w*)\b",
     re.IGNORECASE,
@@ -77,6 +85,8 @@ class Merger:
         schema, records = Schema(document), [window.reply.data for window in windows]
         if (joined := _joined_list(records)) is not None and schema.accepts(joined):
             return Answer(as_text(joined), data=joined)
+        if joined is not None:
+            self._warn_of_choice("The list", joined)
         if all(isinstance(record, dict) for record in records):
             with suppress(InvalidAnswerError):
                 data = yield from self._by_fields(windows, schema)
@@ -94,20 +104,27 @@ class Merger:
         records = [window.reply.data for window in windows]
         keys = list(dict.fromkeys(key for record in records for key in record))
         columns = {key: [record[key] for record in records if key in record] for key in keys}
-        lists = {
-            key: joined
-            for key, column in columns.items()
-            if (joined := _joined_list(column)) is not None
-            and schema.accepts({**next(each for each in records if key in each), key: joined})
-        }
+        lists = {}
+        for key, column in columns.items():
+            if (joined := _joined_list(column)) is None:
+                continue
+            if schema.accepts({**next(each for each in records if key in each), key: joined}):
+                lists[key] = joined
+            else:
+                self._warn_of_choice(key, joined)
         agreed = {key: column[0] for key, column in columns.items() if _is_agreed(column)}
-        settled = agreed | lists
+        sightings = {key: True for key, column in columns.items() if _is_sighting(key, column)}
+        settled = agreed | sightings | lists
         if any(key not in settled for key in keys):
             rest = [{key: each[key] for key in each if key not in lists} for each in records]
             settled = (
                 yield from self._model_record(windows, rest, schema.without(lists))
             ) | settled
         return {key: settled[key] for key in keys if key in settled} | settled
+
+    def _warn_of_choice(self, name: str, joined: list[Any]) -> None:
+        said = f"{name} has {len(joined)} entries in the whole clip, more than the schema allows"
+        self._emit(WarningEvent(f"{said}, so the model chooses among them."))
 
     def _model_record(
         self, windows: Sequence[Window], records: list[Any], schema: "Schema"
@@ -238,6 +255,13 @@ def _is_agreed(values: Sequence[Any]) -> bool:
     """Equal counts may still have to be added up."""
     is_count = isinstance(values[0], int | float) and not isinstance(values[0], bool) and values[0]
     return not is_count and all(each == values[0] for each in values)
+
+
+def _is_sighting(key: str, values: Sequence[Any]) -> bool:
+    """`person_seen` in one window is true of the clip. `success` or `clear` needs judgement."""
+    words = set(re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", key).lower()))
+    is_named_so = bool(words & _SIGHTINGS) and not words & _NOT_SIGHTINGS
+    return is_named_so and any(value is True for value in values)
 
 
 def _joined_list(lists: Sequence[Any]) -> list[Any] | None:

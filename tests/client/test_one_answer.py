@@ -123,18 +123,30 @@ def test_an_event_that_windows_cut_is_one_event(client, model, visit, schema):
     ]
 
 
-def test_a_list_that_outgrows_its_schema_is_left_to_the_model(client, model, visit):
+def test_a_list_that_outgrows_its_schema_is_left_to_the_model(client, events, model, visit):
     model(
         lambda red: json.dumps({"seen": ["red" if red else "blue"]}), lambda _: '{"seen": ["red"]}'
     )
     schema = record(seen={"type": "array", "maxItems": 1})
     assert client.ask("?", visit, schema=schema, start_s=30, end_s=50).data == {"seen": ["red"]}
+    assert "seen has 2 entries" in str(events)
+
+
+def test_a_sighting_in_one_window_holds_whatever_the_model_makes_of_it(client, model, visit):
+    keys = ("redSeen", "no_red_seen", "success")
+    model(
+        lambda red: json.dumps(dict.fromkeys(keys, bool(red))),
+        lambda _: json.dumps(dict.fromkeys(keys, False)),
+    )
+    schema = record(**{key: {"type": "boolean"} for key in keys})
+    data = client.ask("?", visit, schema=schema, start_s=30, end_s=60).data
+    assert data == {"redSeen": True, "no_red_seen": False, "success": False}
 
 
 def test_a_record_that_cannot_be_merged_is_an_error(client, model, visit):
-    model(lambda red: json.dumps({"seen": bool(red)}), lambda _: "I think so.")
+    model(lambda red: json.dumps({"safe": bool(red)}), lambda _: "I think so.")
     with pytest.raises(InvalidAnswerError):
-        client.ask("?", visit, schema=record(seen={"type": "boolean"}), start_s=30, end_s=50)
+        client.ask("?", visit, schema=record(safe={"type": "boolean"}), start_s=30, end_s=50)
 
 
 def test_a_time_in_the_question_is_placed_in_each_window(client, server, model, visit):
