@@ -2,8 +2,8 @@
 
     python scripts/benchmarks/watch.py [NAME...] [--released PATH/TO/jetson-cosmos]
 
-`selection` needs nothing. `shared-frame` starts real vLLM in Docker. `nano`, `freshness` and
-`memory` compare with the command of release 0.1.0, and the last two start a real RTSP server.
+`selection` needs nothing, and `journal` a clip. `shared-frame` starts real vLLM in Docker.
+`latency`, `nano`, `freshness` and `memory` compare with the command of an earlier release.
 """
 
 import argparse
@@ -21,15 +21,18 @@ from PIL import Image
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
 import watch_selection
-from watch_rigs import Command, LoopingCamera, TimedModel, textured
+from watch_rigs import OURS, Command, LoopingCamera, TimedModel, textured
 
+from jetson_kit.media.recordings import recorded_frames
 from jetson_kit.watch.engine import RuleEngine
 from jetson_kit.watch.events import CheckResult
+from jetson_kit.watch.monitor.messages import Tick
 from jetson_kit.watch.settings import WatchSettings
-from tests.testbed import Dockerd, engines, images, models
-from tests.watch.helpers import write_clip
+from tests.testbed import Dockerd, engines, images, models, wait_until
+from tests.watch.helpers import RED, SlowModel, scene, write_clip
+from tests.watch.servers import RtspCamera
+from tests.watch.world import World, settings_for
 
-OURS = str(Path(sys.executable).with_name("jetson-cosmos"))
 QUESTIONS = [
     "Is there a person?",
     "Is a door open?",
@@ -77,7 +80,53 @@ def nano(folder, options):
             with Command(program, folder, clip, *rules, "--every", "1", "--url", model.url) as run:
                 run.process.wait()
             rates.append(len(run.lines) / (model.last_at - model.first_at))
-    yield "watch: four rules on a simulated Orin Nano", "0.1.0", *rates, "checks a second"
+    yield "watch: four rules on a simulated Orin Nano", "released", *rates, "checks a second"
+
+
+def latency(folder, options):
+    """One visitor on six real RTSP streams with two rules, timed from the staged picture."""
+    firsts, lasts = [], []
+    for program in (OURS, options.released):
+        camera, model = RtspCamera(folder).start(), SlowModel().start()
+        flags = ("--alert", QUESTIONS[0], "--alert", QUESTIONS[1], "--url", model.url)
+        with Command(program, folder, *[camera.url] * 6, *flags) as run:
+            wait_until(lambda: sum("answer" in each for each in run.lines) >= 12, 300)
+            time.sleep(2)
+            arrived, camera.picture = time.time(), scene(RED)
+            wait_until(lambda: sum("event" in each for each in run.lines) == 12, 400)
+        camera.stop()
+        model.stop()
+        seconds = [each["seen_at"] - arrived for each in run.lines if "event" in each]
+        firsts.append(min(seconds))
+        lasts.append(max(seconds))
+    yield "watch: the first alert of a visit", "released", *firsts, "s"
+    yield "watch: the last of twelve", "released", *lasts, "s"
+
+
+def journal(folder, options):
+    """Real footage as a live camera, and then its first frame for an hour, scaled to a day."""
+    frames = recorded_frames(options.clip)
+    first = next(recorded_frames(options.clip))[0]
+    for name, shown in (("busy", frames), ("quiet", ((first, at) for at in range(3600)))):
+        settings = settings_for(
+            [], [{"name": "a", "detect_blindness": False}], journal={"keep": "7d"}
+        )
+        world = World(folder / name, settings)
+        for frame, at in shown:
+            if at >= world.now + 0.19:
+                world.now = at
+                world.feeds[1].push(frame, at, None)
+                world.send(Tick())
+                world.journal.write(world.present())
+        world.stop()
+        sizes = world.journal.written, sum(path.stat().st_size for path in world.files())
+        daily = [size * 86400 / world.now / 2**20 for size in sizes]
+        yield (
+            f"journal: a {name} camera of {first.width}x{first.height}, written",
+            "kept",
+            *daily,
+            "MiB a day",
+        )
 
 
 def freshness(folder, options, seconds=90):
@@ -99,8 +148,8 @@ def freshness(folder, options, seconds=90):
             oldest.append(max(each["seen_at"] - _read_at(each) for each in urgent))
             times = [[each["seen_at"] for each in urgent if each["source"] == n] for n in "abcd"]
             apart.append(max(np.diff(each).max() for each in times))
-    yield "watch: the urgent rule's oldest frame at its answer", "0.1.0", *oldest, "s"
-    yield "watch: the urgent rule's longest wait between answers", "0.1.0", *apart, "s"
+    yield "watch: the urgent rule's oldest frame at its answer", "released", *oldest, "s"
+    yield "watch: the urgent rule's longest wait between answers", "released", *apart, "s"
 
 
 def memory(folder, options, seconds=30):
@@ -116,13 +165,13 @@ def memory(folder, options, seconds=30):
             one, many = (
                 [peak_mib(p, camera, n) for p in (OURS, options.released)] for n in (1, 16)
             )
-        yield "watch: peak memory, one 720p camera", "0.1.0", *one, "MiB"
-        yield "watch: peak memory, sixteen", "0.1.0", *many, "MiB"
+        yield "watch: peak memory, one 720p camera", "released", *one, "MiB"
+        yield "watch: peak memory, sixteen", "released", *many, "MiB"
         further = [(sixteen - first) / 15 for first, sixteen in zip(one, many, strict=True)]
-        yield "watch: each further camera", "0.1.0", *further, "MiB"
+        yield "watch: each further camera", "released", *further, "MiB"
         with LoopingCamera(folder, 3840, 2160) as camera:
             peaks = [peak_mib(program, camera, 1) for program in (OURS, options.released)]
-        yield "watch: peak memory, one 4K camera", "0.1.0", *peaks, "MiB"
+        yield "watch: peak memory, one 4K camera", "released", *peaks, "MiB"
 
 
 def _read_at(line):
@@ -132,6 +181,8 @@ def _read_at(line):
 BENCHMARKS = {
     "selection": lambda folder, options: watch_selection.measure(),
     "shared-frame": shared_frame,
+    "latency": latency,
+    "journal": journal,
     "nano": nano,
     "freshness": freshness,
     "memory": memory,
@@ -140,13 +191,14 @@ BENCHMARKS = {
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
-    parser.add_argument("--released", metavar="PROGRAM", help="jetson-cosmos of release 0.1.0")
+    parser.add_argument("--released", metavar="PROGRAM", help="jetson-cosmos of an earlier release")
     parser.add_argument("--url", help="a running server for shared-frame, such as a board's")
+    parser.add_argument("--clip", type=Path, help="footage of a busy camera, for journal")
     arguments = parser.parse_args()
     names = arguments.names or ["selection"]
     if set(names) - set(BENCHMARKS):
         parser.error(f"choose from {', '.join(BENCHMARKS)}")
-    if {"nano", "freshness", "memory"} & set(names) and not arguments.released:
+    if {"latency", "nano", "freshness", "memory"} & set(names) and not arguments.released:
         parser.error("that benchmark needs --released")
     for name in names:
         with tempfile.TemporaryDirectory() as scratch:

@@ -4,11 +4,13 @@ import json
 import os
 import signal
 import subprocess
+import sys
 import threading
 import time
 from contextlib import suppress
 from fractions import Fraction
 from itertools import count
+from pathlib import Path
 from urllib.parse import quote
 
 import av
@@ -20,6 +22,7 @@ from tests.testbed import wait_until
 from tests.watch.helpers import Server
 from tests.watch.servers import PASSWORD, RtspCamera
 
+OURS = str(Path(sys.executable).with_name("jetson-cosmos"))
 PROSE_TOKENS = 25
 FPS, LOOP_S = 5, 8
 
@@ -105,12 +108,14 @@ class LoopingCamera(RtspCamera):
 class Command:
     """`watch --json` with a home of its own. Each line gets `seen_at`."""
 
-    def __init__(self, program, folder, *args):
+    def __init__(self, program, folder, *args, home=None):
         self.lines = []
+        home = home or folder / f"home-{time.time()}"
+        self.environment = {**os.environ, "JETSON_COSMOS_HOME": str(home)}
         self.process = subprocess.Popen(
             [program, "watch", "--json", *args],
             cwd=folder,
-            env={**os.environ, "JETSON_COSMOS_HOME": str(folder / f"home-{time.time()}")},
+            env=self.environment,
             stdout=subprocess.PIPE,
         )
         self._reader = threading.Thread(target=self._read)
@@ -120,7 +125,10 @@ class Command:
         return self
 
     def __exit__(self, *_):
-        self.process.send_signal(signal.SIGTERM)
+        self.end()
+
+    def end(self, how=signal.SIGTERM):
+        self.process.send_signal(how)
         self.process.wait()
         self._reader.join()
 

@@ -149,7 +149,7 @@ class Site(World):
             self.stop() if fault == "stop" else self.kill()
             last = {each.id: each for each in self.of(Outage)}.values()
             assert fault != "stop" or all(each.ended for each in last)
-            self.events += [replace(o, ended=self._now().utc) for o in last if not o.ended]
+            self.events += [replace(o, ended=self.present().utc) for o in last if not o.ended]
             self.now, self._run_events = self.now + seconds, len(self.events)
             if fault == "power":
                 self.start = MONDAY_NOON - timedelta(days=self.chance.choice([0.2, 20000]))

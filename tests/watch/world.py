@@ -79,11 +79,13 @@ class World:
     def boot(self, alerts=None):
         """Also after `stop`, or in place of it for a kill."""
         self._inbox, self._asked, self.feeds = deque(), [], {}
-        self.monitor = Monitor(self._now(), unattended=True)
+        self.monitor = Monitor(self.present(), unattended=True)
         self.journal = Journal(self.folder / "journal", self.said.append)
         self.apply(self.settings)
         self.send(m.Switch(dict.fromkeys(self.off, False)))
-        left = self.journal.left_behind([each.name for each in self.settings.camera], self._now())
+        left = self.journal.left_behind(
+            [each.name for each in self.settings.camera], self.present()
+        )
         self.send(m.Restore(self.open_alerts() if alerts is None else alerts, left))
         return self
 
@@ -95,7 +97,7 @@ class World:
         for feed in self.feeds.values():
             feed.flush()
         self.send(m.Stop())
-        self.journal.write(self._now(), ending=True)
+        self.journal.write(self.present(), ending=True)
         return self.kill()
 
     def apply(self, settings):
@@ -105,7 +107,7 @@ class World:
     def send(self, *messages):
         self._inbox.extend(messages)
         while self._inbox:
-            for effect in self.monitor.handle(self._inbox.popleft(), self._now()):
+            for effect in self.monitor.handle(self._inbox.popleft(), self.present()):
                 self._carry_out(effect)
 
     def play(self, until, view):
@@ -116,7 +118,7 @@ class World:
             self.send()
             self._serve()
             self.send(m.Tick())
-            if state := self.journal.write(self._now()):
+            if state := self.journal.write(self.present()):
                 self.send(state)
         return self
 
@@ -181,7 +183,7 @@ class World:
     def files(self):
         return list(self.folder.glob("journal/frames/*/*.jpg"))
 
-    def _now(self):
+    def present(self):
         return Now(self.now, self.start + timedelta(seconds=self.now), self.trusted)
 
     def _carry_out(self, effect):
