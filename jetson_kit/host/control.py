@@ -23,6 +23,8 @@ _CREDENTIALS = struct.Struct("iII")
 @contextmanager
 def answering(name: str, answer: Answer) -> Iterator[None]:
     with socket.socket(socket.AF_UNIX) as listener:
+        # It stays with a daemon that becomes another program.
+        listener.set_inheritable(True)
         # If another user holds the name, the daemon is still found by its lock.
         with suppress(OSError):
             listener.bind(f"\0{name}")

@@ -25,6 +25,14 @@ def about_memory(plan: PlanSummary | None, available: int) -> str | None:
     return f"The WebUI may run this machine out of memory: {why}. Starting it anyway.\n{_WAYS_OUT}"
 
 
+def room_in(plan: PlanSummary | None) -> int | None:
+    """The WebUI's row, and what the plan leaves beside it. The user's reserve may be for this."""
+    if plan is None or not plan.memory.webui_mib:
+        return None
+    left = plan.memory.available_mib - plan.planned_mib + plan.memory.reserve_mib
+    return max(plan.memory.webui_mib, left) * MIB
+
+
 def about_ssh(environment: Mapping[str, str]) -> str | None:
     if not (environment.get("SSH_CONNECTION") or environment.get("SSH_TTY")):
         return None

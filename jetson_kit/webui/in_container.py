@@ -10,8 +10,9 @@ from jetson_kit.events import Emit
 from jetson_kit.host.files import write_atomically
 from jetson_kit.host.home import Home
 from jetson_kit.host.telemetry import JTOP_SOCKET
+from jetson_kit.webui.in_process import Launched
 from jetson_kit.webui.launcher import KIT_FOLDER
-from jetson_kit.webui.launcher.settings import Settings
+from jetson_kit.webui.launcher.settings import ALLOCATOR_ENV, Settings
 
 if TYPE_CHECKING:
     from docker import DockerClient
@@ -38,7 +39,7 @@ def fetch_image(home: Home, image: str, emit: Emit, *, offline: bool) -> None:
 
 
 @contextmanager
-def launched(home: Home, image: str, settings: Settings) -> Iterator[Iterable[str]]:
+def launched(home: Home, image: str, settings: Settings) -> Iterator[Launched]:
     """Give the launcher's output, line by line. It ends with the block, or with this process."""
     from docker.errors import APIError
 
@@ -52,7 +53,7 @@ def launched(home: Home, image: str, settings: Settings) -> Iterator[Iterable[st
             with _input_of(container) as stdin:
                 container.start()
                 stdin.sendall(settings.to_line())
-                yield _lines(container.logs(stream=True, follow=True))
+                yield Launched(_lines(container.logs(stream=True, follow=True)))
         except APIError as error:
             raise HostError(
                 f"Docker could not run the WebUI in {image}.",
@@ -87,6 +88,7 @@ def _create(client: "DockerClient", home: Home, image: str) -> "Container":
         image,
         entrypoint=["python", "-m", "jetson_kit.webui.launcher"],
         working_dir=_INSIDE,
+        environment=ALLOCATOR_ENV,
         labels=labels(home, _ROLE),
         mounts=mounts,
         network_mode="host",

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from jetson_kit.errors import BusyError
@@ -12,7 +13,7 @@ from jetson_kit.host import locks
 from jetson_kit.host.home import Home
 from jetson_kit.host.keys import KEY_VARIABLE
 from jetson_kit.webui.launcher import KIT_FOLDER
-from jetson_kit.webui.launcher.settings import Settings
+from jetson_kit.webui.launcher.settings import ALLOCATOR_ENV, Settings
 
 _GRACE_S = 5
 # The kit's folder alone is made importable: beside it may lie libraries of other versions.
@@ -24,8 +25,15 @@ runpy.run_module("jetson_kit.webui.launcher", run_name="__main__")
 """
 
 
+@dataclass(frozen=True)
+class Launched:
+    output: Iterable[str]
+    child: "subprocess.Popen[bytes] | None" = None
+    """None for a container."""
+
+
 @contextmanager
-def launched(home: Home, python: Path, settings: Settings) -> Iterator[Iterable[str]]:
+def launched(home: Home, python: Path, settings: Settings) -> Iterator[Launched]:
     """Give the launcher's output, line by line. It ends with the block, or with this process."""
     end_orphan(home)
     busy = BusyError("An earlier WebUI is still ending.", next_step="jetson-cosmos stop")
@@ -35,7 +43,8 @@ def launched(home: Home, python: Path, settings: Settings) -> Iterator[Iterable[
         locks.hold(_lock_file(home), busy) as lock,
         subprocess.Popen(
             [python, *isolation, "-c", _RUN_LAUNCHER, KIT_FOLDER],
-            env={name: value for name, value in os.environ.items() if name != KEY_VARIABLE},
+            env={name: value for name, value in os.environ.items() if name != KEY_VARIABLE}
+            | ALLOCATOR_ENV,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -51,7 +60,7 @@ def launched(home: Home, python: Path, settings: Settings) -> Iterator[Iterable[
             with suppress(BrokenPipeError):
                 while unsent:
                     unsent = unsent[child.stdin.write(unsent) :]
-            yield (line.decode(errors="replace") for line in child.stdout)
+            yield Launched((line.decode(errors="replace") for line in child.stdout), child)
         finally:
             child.stdin.close()
             try:

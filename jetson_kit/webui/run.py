@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from jetson_kit.errors import HostError, UsageError
+from jetson_kit.errors import HostError, KitError, UsageError
 from jetson_kit.events import Emit, Note, WarningEvent
 from jetson_kit.host.daemon import Daemon
 from jetson_kit.host.home import Home
@@ -19,10 +19,15 @@ from jetson_kit.webui import in_container, in_process
 from jetson_kit.webui.launcher.settings import READY_LINE, Settings
 
 if TYPE_CHECKING:
+    from subprocess import Popen
+
     from jetson_kit.client.endpoint import Endpoint
 
 DEFAULT_PORT = 8090
 DEFAULT_PROMPT = "Describe what you see in this image in one sentence."
+
+HandOver = Callable[["Popen[bytes]", int, KitError], None]
+"""Takes over the waiting: the WebUI's process, the command's lock, and the error if it ends."""
 
 
 @dataclass(frozen=True)
@@ -53,9 +58,10 @@ def run(
     home: Home,
     options: WebuiOptions,
     emit: Emit,
-    on_ready: Callable[[PageRecord], None] | None = None,
+    on_ready: Callable[[PageRecord], None],
+    hand_over: HandOver,
 ) -> None:
-    """Be the WebUI until interrupted. `on_ready` takes over telling the address.
+    """Be the WebUI until interrupted.
 
     No event holds the password, since events may end up in a log.
     """
@@ -94,17 +100,21 @@ def run(
                 url = safe.url
             elif hint := advice.about_ssh(os.environ):
                 emit(Note(hint))
-        record = PageRecord(url, os.getpid(), options.protected)
-
-        def announce() -> None:
-            if on_ready:
-                on_ready(record)
-            else:
-                emit(Note(f"The WebUI is at {url}"))
+        with launch(settings) as launched:
+            lines = filter(None, map(str.rstrip, launched.output))
+            _wait_until_listening(lines, emit)
+            record = PageRecord(url, os.getpid(), options.protected)
+            on_ready(record)
             record.publish(lock)
-
-        with launch(settings) as output:
-            _follow(output, announce, emit)
+            ended = HostError(
+                "The WebUI ended by itself. If nothing above says why, memory may have run out.",
+                next_step="jetson-cosmos webui",
+            )
+            if launched.child:
+                hand_over(launched.child, lock, ended)
+            for line in lines:
+                emit(Note(f"WebUI: {line}"))
+            raise ended
 
 
 def stop(home: Home) -> bool:
@@ -129,6 +139,7 @@ def _settings(
     models: list[dict[str, Any]],
     plan: PlanSummary | None,
 ) -> Settings:
+    from jetson_kit.webui.advice import room_in
     from jetson_kit.webui.pace import pace_for
     from jetson_kit.webui.page_scripts import stored_scripts
 
@@ -143,28 +154,19 @@ def _settings(
         max_tokens=pace.max_tokens,
         frame_interval=pace.frame_interval,
         max_image_pixels=pace.max_image_pixels,
+        room_bytes=room_in(plan),
         scripts={each.package: text.decode() for each, text in stored_scripts(home).items()},
     )
 
 
-def _follow(output: Iterable[str], announce: Callable[[], None], emit: Emit) -> None:
+def _wait_until_listening(lines: Iterable[str], emit: Emit) -> None:
     last_lines: deque[str] = deque(maxlen=5)
-    ready = False
-    for line in filter(None, map(str.rstrip, output)):
-        if not ready and line == READY_LINE:
-            ready = True
-            while last_lines:
-                emit(WarningEvent(f"WebUI: {last_lines.popleft()}"))
-            announce()
-        elif ready:
-            emit(Note(f"WebUI: {line}"))
-        else:
-            last_lines.append(line)
-    if ready:
-        raise HostError(
-            "The WebUI ended by itself. If nothing above says why, memory may have run out.",
-            next_step="jetson-cosmos webui",
-        )
+    for line in lines:
+        if line == READY_LINE:
+            for earlier in last_lines:
+                emit(WarningEvent(f"WebUI: {earlier}"))
+            return
+        last_lines.append(line)
     raise HostError(
         "The WebUI did not start.",
         evidence=last_lines,

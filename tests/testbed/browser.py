@@ -85,14 +85,14 @@ def install_webui(kit, scripts=True, python="3.10"):
     return kit
 
 
-def _write_film(path, colour):
-    picture = Image.new("RGB", (640, 480), "white")
-    ImageDraw.Draw(picture).ellipse((160, 80, 480, 400), fill=colour)
-    film = b"YUV4MPEG2 W640 H480 F15:1 Ip A1:1 C420jpeg\n"
+def _write_film(path, colour, size):
+    picture = Image.new("RGB", size, "white")
+    ImageDraw.Draw(picture).circle((size[0] // 2, size[1] // 2), size[1] // 3, fill=colour)
+    film = b"YUV4MPEG2 W%d H%d F15:1 Ip A1:1 C420jpeg\n" % size
     # A little flicker, as of any real camera. Identical frames count as a frozen stream.
     for step in range(7):
         # Below 235, since video clips everything brighter to white.
-        picture.paste((228 - step,) * 3, (0, 0, 8, 480))
+        picture.paste((228 - step,) * 3, (0, 0, 8, size[1]))
         luma, *chroma = picture.convert("YCbCr").split()
         film += b"FRAME\n" + luma.tobytes() + b"".join(p.reduce(2).tobytes() for p in chroma)
     path.write_bytes(film)
@@ -128,14 +128,14 @@ class Tab:
 
 
 @contextmanager
-def webcam_tab(url, colour, loopback_flag=True):
+def webcam_tab(url, colour, loopback_flag=True, size=(640, 480)):
     """A Tab at `url`, whose camera shows a circle. It can look up no other host."""
     from playwright.sync_api import sync_playwright
 
     chromium = program("chromium")
     with tempfile.TemporaryDirectory() as scratch, sync_playwright() as playwright:
         film = Path(scratch, "camera.y4m")
-        _write_film(film, colour)
+        _write_film(film, colour, size)
         flags = [
             *("--use-fake-ui-for-media-stream", "--use-fake-device-for-media-stream"),
             f"--use-file-for-fake-video-capture={film}",
@@ -145,8 +145,8 @@ def webcam_tab(url, colour, loopback_flag=True):
         if loopback_flag:
             flags.append("--allow-loopback-in-peer-connection")
         with playwright.chromium.launch(executable_path=chromium, args=flags) as browser:
-            size = {"width": 1200, "height": 860}
-            tab = Tab(browser.new_page(ignore_https_errors=True, viewport=size))
+            window = {"width": 1200, "height": 860}
+            tab = Tab(browser.new_page(ignore_https_errors=True, viewport=window))
             tab.page.goto(url)
             yield tab
 

@@ -11,9 +11,11 @@ import sys
 from contextlib import suppress
 
 import httpx
+import psutil
 import pytest
 
 from jetson_kit.host.home import Home
+from jetson_kit.units import MIB
 from jetson_kit.webui import run as webui
 from tests.testbed import free_port, wait_until
 from tests.testbed.browser import install_webui
@@ -83,6 +85,7 @@ def test_it_waits_warns_serves_and_ends_with_ctrl_c(kit, own_server):
     assert record.pid == command.pid
     assert httpx.get(f"{record.url}/kit/state", trust_env=False).json()["state"] == "ready"
     assert kit.run("webui", "--port", free_port()).returncode == 11
+    assert psutil.Process(command.pid).memory_info().rss < 16 * MIB
 
     os.killpg(command.pid, signal.SIGINT)
     said = command.stderr.read()
@@ -105,6 +108,16 @@ def test_stop_ends_a_hung_launcher_after_the_kit_was_killed(kit, model):
     assert webui.stop(Home.under(kit.home))
     wait_until(lambda: not kit.processes(), what="the launcher to end")
     assert webui.current(Home.under(kit.home)) is None
+
+
+@pytest.mark.stack
+def test_a_webui_that_is_killed_ends_the_command_with_an_error(kit, model):
+    command = install_webui(kit).popen("webui", "--url", model.url, "--port", free_port())
+    assert command.stdout.readline().startswith("Open")
+    (launcher,) = psutil.Process(command.pid).children()
+    launcher.kill()
+    assert "ended by itself" in command.stderr.read()
+    assert command.wait() == 4
 
 
 @pytest.mark.stack

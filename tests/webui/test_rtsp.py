@@ -5,9 +5,11 @@ import numpy as np
 import pytest
 
 from jetson_kit.media.addresses import split_address
+from jetson_kit.units import MIB
 from jetson_kit.webui.launcher import FOLDER
+from jetson_kit.webui.launcher.room import RESTING_BYTES, rtsp_bytes, webcam_bytes
 from tests.testbed import free_port
-from tests.testbed.browser import install_webui, webcam_tab, webui_environment
+from tests.testbed.browser import Tab, install_webui, webcam_tab, webui_environment
 from tests.testbed.support import run_checked
 from tests.watch.servers import RtspCamera
 
@@ -57,12 +59,16 @@ def test_an_rtsp_camera_is_captioned_through_stops_typos_and_a_gap(kit, model, b
 
 
 ENCODE_FOR_THE_BROWSER = """
-import asyncio, runpy, sys
+import asyncio, sys
 from aiortc.codecs.vpx import Vp8Encoder
 from live_vlm_webui.rtsp_track import RTSPVideoTrack
 
-async def main(module, stream):
-    track, encoder = runpy.run_path(module)["track_class"](RTSPVideoTrack)(stream), Vp8Encoder()
+sys.path.append(sys.argv.pop(1))
+from launcher.room import Room
+from launcher.rtsp import track_class
+
+async def main(stream):
+    track, encoder = track_class(RTSPVideoTrack, Room(None))(stream), Vp8Encoder()
     for _ in range(8):
         print(encoder.encode(await track.recv())[1])
 
@@ -80,7 +86,36 @@ def test_a_camera_whose_clock_steps_back_still_reaches_the_browser(tmp_path):
                 frame.pts = pts
                 output.mux(video.encode(frame))
     python = webui_environment() / "bin/python"
-    printed = run_checked(python, "-c", ENCODE_FOR_THE_BROWSER, FOLDER / "rtsp.py", stream)
+    printed = run_checked(python, "-c", ENCODE_FOR_THE_BROWSER, FOLDER.parent, stream)
     sent_at = [int(word) for word in printed.split()]
     assert len(sent_at) == 8
     assert sent_at == sorted(set(sent_at))
+
+
+WIDTH_SENT = """async () => {
+    const figures = [...(await peerConnection.getStats()).values()];
+    return figures.find((each) => each.type === "outbound-rtp").frameWidth;
+}"""
+
+
+def test_cameras_that_the_plan_has_no_room_for_are_refused(kit, model, own_server, blue_camera):
+    room_mib = (RESTING_BYTES + rtsp_bytes(256 * 144)) // MIB - 1
+    assert RESTING_BYTES + webcam_bytes(65_536) < room_mib * MIB
+    own_server("ready", max_image_pixels=65_536, memory={"webui_mib": room_mib})
+    url = install_webui(kit).json("webui", "--detach", "--port", free_port())["url"]
+    with webcam_tab(url, "red") as tab:
+        tab.start()
+        assert tab.caption() == "A red circle."
+        assert tab.page.evaluate(WIDTH_SENT) <= 296
+        assert tab.page.evaluate("videoElement.videoWidth") == 640
+
+        second = Tab(tab.page.context.browser.new_page())
+        second.page.goto(url)
+        second.start()
+        second.wait_for("#kitBanner", "Stop the camera in the other tab")
+
+        tab.page.click("#smallStopBtn")
+        tab.page.click("[data-source=rtsp]")
+        tab.page.fill("#rtspUrl", split_address(blue_camera.url).url)
+        tab.page.click("#bigStartBtn")
+        tab.wait_for("#kitBanner", "This camera, at 256x144, needs 24 MiB")

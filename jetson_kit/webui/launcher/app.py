@@ -14,6 +14,7 @@ from . import FOLDER
 from .backend import Backend
 from .guard import guards
 from .page import rewritten
+from .room import NoRoom, Room, webcam_bytes
 from .settings import Settings
 from .stock import adapted_server, video_on_loopback_only
 
@@ -31,12 +32,13 @@ _HEADERS = {
 
 
 async def build_app(settings: Settings) -> web.Application:
-    backend = Backend(settings)
-    server = adapted_server(settings, backend)
+    backend, room = Backend(settings), Room(settings.room_bytes)
+    server = adapted_server(settings, backend, room)
     page = Path(server.__file__).with_name("static").joinpath("index.html").read_text("utf-8")
     app: web.Application = await server.create_app()
     own_routes = _own_routes(settings, backend, rewritten(page, settings))
-    app.middlewares.extend([*guards(settings), own_routes, _check_camera, _camera_routes(server)])
+    cameras = [_check_camera, _webcam_room(server, room, settings), _camera_routes(server)]
+    app.middlewares.extend([*guards(settings), own_routes, *cameras])
     app.on_response_prepare.append(_add_headers)
     return app
 
@@ -86,6 +88,39 @@ async def _check_camera(request: web.Request, handler: Handler) -> web.StreamRes
         is_chromium = "Chrome/" in request.headers.get("User-Agent", "")
         video_on_loopback_only.set(is_chromium and is_this_machine(request.remote))
     return await handler(request)
+
+
+def _webcam_room(server: Any, room: Room, settings: Settings) -> Middleware:
+    """A tab has one camera at a time, so its new connection ends its old one."""
+    connections: dict[str, Any] = {}
+    one_at_a_time = asyncio.Lock()
+
+    @web.middleware
+    async def answer(request: web.Request, handler: Handler) -> web.StreamResponse:
+        if (request.method, request.path) != ("POST", "/offer"):
+            return await handler(request)
+        asked = await request.json()
+        tab = str(asked.get("session_id"))
+        async with one_at_a_time:
+            for name, connection in list(connections.items()):
+                if name == tab or connection.connectionState in ("closed", "failed"):
+                    await connections.pop(name).close()
+                    room.give_back(connection)
+            # So that a closed connection's handler lets go of its RTSP camera.
+            await asyncio.sleep(0)
+            before = set(server.pcs)
+            response = await handler(request)
+            for connection in server.pcs - before:
+                connections[tab] = connection
+                if not asked.get("rtsp_url"):
+                    try:
+                        room.take(connection, webcam_bytes(settings.max_image_pixels), "A webcam")
+                    except NoRoom as error:
+                        await connection.close()
+                        return web.json_response({"error": str(error)}, status=409)
+            return response
+
+    return answer
 
 
 def _camera_routes(server: Any) -> Middleware:

@@ -3,7 +3,6 @@
 import asyncio
 import base64
 import io
-import math
 import time
 from typing import Any
 
@@ -113,10 +112,7 @@ class Backend:
         return status, document if isinstance(document, dict) else {}
 
 
-def as_data_url(frame: Image.Image, max_pixels: int) -> str:
-    scale = math.sqrt(max_pixels / (frame.width * frame.height))
-    if scale < 1:
-        frame = frame.resize((max(1, int(frame.width * scale)), max(1, int(frame.height * scale))))
+def as_data_url(frame: Image.Image) -> str:
     jpeg = io.BytesIO()
     frame.save(jpeg, "JPEG", quality=90)
     return f"data:image/jpeg;base64,{base64.b64encode(jpeg.getvalue()).decode()}"

@@ -12,6 +12,9 @@
     field(id).style.display = "none";
   }
 
+  // The server always takes the newest frame.
+  field("maxLatency").parentElement?.style.setProperty("display", "none");
+
   field("promptText").addEventListener("keydown", (event) => {
     if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
     event.preventDefault();
@@ -30,6 +33,14 @@
     });
   };
 
+  // The page would pass over a refused camera in silence, or show a parser's error.
+  const send = window.fetch;
+  window.fetch = async (address, options) => {
+    const response = await send(address, options);
+    if (address === "/offer" && response.status === 409) throw Error((await response.json()).error);
+    return response;
+  };
+
   const forgetCaption = () =>
     fetch(`/kit/new-camera?session_id=${encodeURIComponent(sessionId)}`, { method: "POST" })
       .catch(() => {}); // The banner says when the WebUI is gone.
@@ -39,8 +50,22 @@
   window.start = async () => {
     await forgetCaption();
     await startCamera();
-    if (!isAnalysisRunning) stop();
+    if (isAnalysisRunning) await showWebcamAndSendItSmall();
+    else stop();
   };
+
+  // The server then decodes no more than the model takes, and encodes no picture to send back.
+  async function showWebcamAndSendItSmall() {
+    const sender = peerConnection?.getSenders()[0];
+    if (!localStream || !sender) return;
+    videoElement.srcObject = localStream;
+    const { width = 0, height = 0 } = localStream.getVideoTracks()[0].getSettings();
+    const parameters = sender.getParameters();
+    for (const encoding of parameters.encodings) {
+      encoding.scaleResolutionDownBy = Math.max(1, Math.sqrt((width * height) / kit.maxPixels));
+    }
+    await sender.setParameters(parameters);
+  }
 
   // The page hides Start half a second after a click, even if the camera has failed by then.
   const startButton = field("bigStartBtn");
@@ -62,6 +87,7 @@
         if (isAnalysisRunning) {
           localStream = new MediaStream([track]);
           await peerConnection?.getSenders()[0].replaceTrack(track);
+          await showWebcamAndSendItSmall();
         } else {
           track.stop();
         }

@@ -15,7 +15,13 @@ def rewritten(page: str, settings: Settings) -> str:
         name = found[1]
         return f'<script src="/kit/{name}.js"></script>' if name in settings.scripts else ""
 
-    chosen = json.dumps({"prompt": settings.prompt, "maxTokens": settings.max_tokens})
+    chosen = json.dumps(
+        {
+            "prompt": settings.prompt,
+            "maxTokens": settings.max_tokens,
+            "maxPixels": settings.max_image_pixels,
+        }
+    )
     # No "<", so that a prompt cannot end the script.
     chosen = chosen.replace("<", "\\u003c")
     before = f'<script>const kit = {chosen};</script><script src="/kit/icons.js"></script>'

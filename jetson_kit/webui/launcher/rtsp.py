@@ -6,16 +6,19 @@ import time
 from contextlib import suppress
 from typing import Any
 
+from .room import NoRoom, Room, rtsp_bytes
+
 # The package sets no time-out, and opens the camera on the event loop.
 _OPTIONS = {"rtsp_transport": "tcp", "max_delay": "500000", "timeout": "5000000"}
 _RETRY_S = 1
 
 
-def track_class(stock: Any) -> Any:
+def track_class(stock: Any, room: Room) -> Any:
     from aiortc.mediastreams import VIDEO_CLOCK_RATE, VIDEO_TIME_BASE, MediaStreamError
 
     class Track(stock):  # type: ignore[misc]
         container: Any
+        stream: Any
 
         def __init__(self, url: str) -> None:
             # The package closes the stream while a thread reads it, which crashes the process.
@@ -26,11 +29,18 @@ def track_class(stock: Any) -> Any:
         def _connect(self) -> None:
             try:
                 super()._connect()
+                self._take_room(self.stream.width, self.stream.height)
+            except NoRoom:
+                self._close()
+                raise
             except Exception as error:
                 self._close()
                 # The error's whole text quotes the address, with its password.
                 why = getattr(error, "strerror", None) or "It sends no video"
                 raise ConnectionError(f"{why}. Check the address and the password.") from None
+
+        def _take_room(self, width: int, height: int) -> None:
+            room.take(self, rtsp_bytes(width * height), f"This camera, at {width}x{height},")
 
         async def recv(self) -> Any:
             while (frame := await asyncio.to_thread(self._next_frame)) is None:
@@ -58,6 +68,7 @@ def track_class(stock: Any) -> Any:
 
         def stop(self) -> None:
             self._stopped = True
+            room.give_back(self)
             super(stock, self).stop()
             threading.Thread(target=self._close_when_idle, daemon=True).start()
 

@@ -1,6 +1,7 @@
 // What our scripts use of the package's page, for the type checker.
-declare const kit: { prompt: string; maxTokens: number };
+declare const kit: { prompt: string; maxTokens: number; maxPixels: number };
 declare const sessionId: string;
+declare const videoElement: HTMLVideoElement;
 declare const videoOverlay: HTMLElement;
 declare let isAnalysisRunning: boolean;
 declare let localStream: MediaStream | null;

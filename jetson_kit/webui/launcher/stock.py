@@ -13,8 +13,10 @@ from typing import Any
 from PIL import Image
 
 from .backend import Backend, NoCaption, as_data_url, caption_in
+from .room import Room
 from .rtsp import track_class
 from .settings import Settings
+from .video import captioning_class
 
 TESTED_VERSION = "0.4.0"
 _VIDEO_GAP_S = 6
@@ -24,30 +26,43 @@ video_on_loopback_only: ContextVar[bool] = ContextVar("video_on_loopback_only", 
 """Set for each request, since it depends on where the browser is."""
 
 
-def adapted_server(settings: Settings, backend: Backend) -> Any:
+def adapted_server(settings: Settings, backend: Backend, room: Room) -> Any:
     """The package's `server` module, held to our endpoint and kept off the internet."""
-    _stand_in_for_libraries()
-    package: Any = import_module("live_vlm_webui")
+    package = _import_without_its_libraries()
     _warn_about_versions(package.__version__)
     server = package.server
     server.default_vlm_config.update(
         model=settings.models[0], api_base=settings.api_base, prompt=settings.prompt
     )
     server.VLMService = _service_class(server.VLMService, settings, backend)
-    server.VideoProcessorTrack.process_every_n_frames = settings.frame_interval
-    server.RTSPVideoTrack = track_class(server.RTSPVideoTrack)
+    server.VideoProcessorTrack = captioning_class(server.VideoProcessorTrack, settings)
+    server.RTSPVideoTrack = track_class(server.RTSPVideoTrack, room)
     # Drop frames that a slow CPU cannot send back, instead of queueing them without limit.
     server.relay.subscribe = partial(server.relay.subscribe, buffered=False)
     _keep_video_local(server)
     return server
 
 
-def _stand_in_for_libraries() -> None:
-    # The package's OpenCV needs libGL, which headless boards lack, only to swap red and blue.
-    opencv: Any = SimpleNamespace(COLOR_BGR2RGB=None, cvtColor=lambda bgr, _: bgr[..., ::-1].copy())
-    # Backend makes every request, so no client for another address can exist.
-    openai: Any = SimpleNamespace(AsyncOpenAI=lambda **_: None)
-    sys.modules.update(cv2=opencv, openai=openai)
+def _import_without_its_libraries() -> Any:
+    """Our track replaces the code that uses OpenCV, which needs libGL, and NumPy.
+
+    Backend makes every request, so no client for another address can exist.
+    """
+    stand_ins: dict[str, Any] = {
+        "cv2": SimpleNamespace(),
+        "numpy": SimpleNamespace(ndarray=object),
+        "openai": SimpleNamespace(AsyncOpenAI=lambda **_: None),
+    }
+    # First, since some of their releases would take the stand-in for NumPy itself.
+    import_module("aiortc")
+    import_module("PIL.Image")
+    absent = stand_ins.keys() - sys.modules.keys()
+    sys.modules.update({name: stand_ins[name] for name in absent})
+    try:
+        return import_module("live_vlm_webui")
+    finally:
+        for name in absent:
+            del sys.modules[name]
 
 
 def _warn_about_versions(version: str) -> None:
@@ -104,7 +119,7 @@ def _service_class(stock: Any, settings: Settings, backend: Backend) -> type:
 
         async def analyze_image(self, image: Image.Image, prompt: str | None = None) -> str:
             started, self._asking = time.perf_counter(), asyncio.current_task()
-            picture = await asyncio.to_thread(as_data_url, image, settings.max_image_pixels)
+            picture = await asyncio.to_thread(as_data_url, image)
             question = (prompt or self.prompt, self.model, self.max_tokens)
             self._last_request_payload = backend.request_for(f"{picture[:60]}...", *question)
             try:
