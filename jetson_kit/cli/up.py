@@ -16,7 +16,7 @@ from jetson_kit.cli.pages import Lan
 from jetson_kit.cli.serve import Detach, serve_detached
 from jetson_kit.cli.serve_options import ServeFlags
 from jetson_kit.cli.setup import set_up
-from jetson_kit.cli.webui import open_webui
+from jetson_kit.cli.webui import SERVER_STAYS, open_webui
 from jetson_kit.dashboard import record as dashboard
 from jetson_kit.errors import KitError
 from jetson_kit.host.daemon import Daemon
@@ -24,9 +24,9 @@ from jetson_kit.host.home import Home
 from jetson_kit.host.network import listen
 from jetson_kit.host.server_record import current_server
 from jetson_kit.host.signals import uninterrupted
-from jetson_kit.planning.budget import webui_fits
 from jetson_kit.planning.plan import Choices, Job
 from jetson_kit.prepare.jobs import make_job
+from jetson_kit.prepare.plan_document import webui_fits
 from jetson_kit.prepare.plans import plan_job
 from jetson_kit.prepare.refusals import refuse_unless_it_reasons
 from jetson_kit.tomlfile import read_toml
@@ -103,7 +103,14 @@ def up(
         steps.begin_next()
         plan = current_server(home).plan
         if insists or not plan or plan.webui.fits:
-            open_webui(home, page, detach=detach, as_json=as_json, on_open=finish)
+            open_webui(
+                home,
+                page,
+                detach=detach,
+                as_json=as_json,
+                on_open=finish,
+                stops_server=starts_server,
+            )
         else:
             tell(
                 "The WebUI does not fit in memory beside the model, so this is the dashboard. "
@@ -118,7 +125,7 @@ def up(
         raise
     except Exception:
         finish()
-        tell("The server keeps running; jetson-cosmos stop ends it.")
+        tell(SERVER_STAYS)
         raise
 
 

@@ -20,15 +20,14 @@ from jetson_kit.engines.registry import engine_of
 from jetson_kit.engines.secret_flags import secret_variables, secrets_in, with_variables
 from jetson_kit.errors import UsageError
 from jetson_kit.host import privileges
-from jetson_kit.host.companions import extras_here
-from jetson_kit.host.facts import sysroot
 from jetson_kit.host.home import APP_NAME, Home
 from jetson_kit.host.keys import KEY_VARIABLE, given_key
-from jetson_kit.planning.camera_memory import Command, companion_for
 from jetson_kit.planning.plan import Choices, Job
 from jetson_kit.planning.recover import MAX_STARTS
 from jetson_kit.prepare import images, jobs
 from jetson_kit.prepare.refusals import refuse_to_serve, refuse_unless_it_reasons
+from jetson_kit.prepare.reservations import reserving
+from jetson_kit.watch.reservation import with_cameras
 from jetson_kit.watch.settings import WatchSettings, read_settings
 
 HOME_VARIABLE = "JETSON_COSMOS_HOME"
@@ -59,19 +58,12 @@ def rules_file(home: Home, options: ServiceOptions) -> Path | None:
 
 def job_of(home: Home, options: ServiceOptions) -> Job:
     """The job, with a row in its memory plan for the cameras that these units will watch."""
-    job, companion = jobs.make_job(home, options.choices), None
-    if options.watch or options.dashboard:
-        file = rules_file(home, options)
-        settings = read_settings(file) if file and file.exists() else WatchSettings()
-        sources = [camera.source for camera in settings.camera]
-        extras = extras_here(sysroot(), sources, notifies=bool(settings.notify))
-        command: Command = "dashboard" if options.dashboard else "watch"
-        companion = companion_for(command, len(sources), extras=extras)
-    installed = job.target.companion
-    if companion and installed:
-        # What an installed one holds now is not available, but will be the new one's.
-        companion = replace(companion, resident=min(installed.resident, companion.size))
-    return replace(job, target=replace(job.target, companion=companion))
+    job = jobs.make_job(home, options.choices)
+    if not (options.watch or options.dashboard):
+        return replace(job, target=reserving(job.target, None))
+    file = rules_file(home, options)
+    settings = read_settings(file) if file and file.exists() else WatchSettings()
+    return with_cameras(job, "dashboard" if options.dashboard else "watch", settings)
 
 
 def describe_service(home: Home, job: Job, options: ServiceOptions) -> Service:

@@ -23,8 +23,9 @@ from jetson_kit.errors import UsageError
 from jetson_kit.planning.checkpoint import Checkpoint
 from jetson_kit.planning.detect import release
 from jetson_kit.planning.limits import Limits
-from jetson_kit.planning.plan import Choices, Estimate, Job, Plan
+from jetson_kit.planning.plan import Choices, Estimate, Estimator, Job, Plan
 from jetson_kit.planning.sizes import Sizes, image_tokens, tiles_per_side, video_tokens
+from jetson_kit.planning.target import Target
 from jetson_kit.units import GIB, KIB
 
 # Fitted to five published Orin Nano logs; docs/memory.md has the table.
@@ -40,6 +41,12 @@ _SIZING_FLAGS = (
     "max-num-batched-tokens",
     "max-num-seqs",
     "limit-mm-per-prompt",
+)
+_BLOCK_TOKENS = 16
+# With any of these the user sizes the cache, or changes what a request needs of it.
+_CACHE_FLAGS = (
+    *("block-size", "num-gpu-blocks-override", "kv-cache-memory-bytes", "max-num-seqs"),
+    *("max-model-len", "gpu-memory-utilization", "speculative-config", "hf-overrides", "config"),
 )
 _GPU_FLAGS = ("--tensor-parallel-size", "-tp")
 # The gateway has already sampled a clip. Left to choose, 0.26 takes a loader that ignores
@@ -78,15 +85,39 @@ class Vllm(Engine):
             least_processes=_LEAST_PROCESS_BYTES,
         )
 
+    def estimator(self, choices: Choices, target: Target) -> Estimator:
+        """One sequence needs one context of cache, so on shared memory it gets no more.
+
+        A count of blocks does that, and not --kv-cache-memory-bytes, under which vLLM would not
+        measure its other memory or print the figures that recovery and a learned plan need.
+        """
+        choices = self.read_flags(choices)
+        own = {name.partition(".")[0] for name in flags.given(choices.engine_flags)}
+        is_shared = target.memory.shared and target.profile.hardware != "cpu"
+        if not is_shared or choices.gpu_memory_utilization or not own.isdisjoint(_CACHE_FLAGS):
+            return self.estimate
+
+        def estimate(checkpoint: Checkpoint, sizes: Sizes) -> Estimate:
+            usual = self.estimate(checkpoint, sizes)
+            if sizes.max_num_seqs > 1 or not checkpoint.has_plain_attention:
+                return usual
+            cache = _cache_blocks(sizes) * _BLOCK_TOKENS * checkpoint.shape.kv_bytes_per_token
+            return replace(usual, kv_cache=cache, exact_cache=True)
+
+        return estimate
+
     def launch(self, plan: Plan, place: Place) -> Launch:
         job, sizes, soc = plan.job, plan.sizes, plan.job.target.soc
         own = flags.given(job.choices.engine_flags)
         media = {"image": sizes.max_images, "video": _video_limit(plan)}
         # Qwen3-VL writes tool calls in the Hermes format.
         calls_tools = plan.limits.vision.family == "qwen3_vl" and not job.checkpoint.thinks
+        exact_cache = job.estimate(sizes).exact_cache
         planned = {
             "max-model-len": sizes.max_model_len,
             "gpu-memory-utilization": plan.utilization,
+            "block-size": _BLOCK_TOKENS if exact_cache else None,
+            "num-gpu-blocks-override": _cache_blocks(sizes) if exact_cache else None,
             "max-num-seqs": sizes.max_num_seqs,
             "max-num-batched-tokens": sizes.max_batch_tokens,
             "enable-chunked-prefill": True,
@@ -160,6 +191,11 @@ class Vllm(Engine):
         own = flags.given(plan.job.choices.engine_flags)
         sizing = ", ".join(f"--{name}" for name in own if name in _SIZING_FLAGS)
         return f"The memory estimate does not count your {sizing}." if sizing else None
+
+
+def _cache_blocks(sizes: Sizes) -> int:
+    """vLLM keeps one block empty."""
+    return math.ceil(sizes.max_model_len / _BLOCK_TOKENS) + 1
 
 
 def _profiled_vision_tokens(checkpoint: Checkpoint, sizes: Sizes) -> int:

@@ -7,7 +7,6 @@ import subprocess
 from pathlib import Path
 
 from jetson_kit.errors import HostError
-from jetson_kit.host.companions import installed_companion
 from jetson_kit.planning.detect import Gpu, HostFacts, Memory
 from jetson_kit.text import decoded
 from jetson_kit.units import KIB, MIB
@@ -46,7 +45,6 @@ def read_facts() -> HostFacts:
         l4t=_l4t(release_file) if is_tegra else None,
         has_release_file=bool(release_file),
         kernel=read_text("proc/sys/kernel/osrelease").strip(),
-        companion=installed_companion(sysroot()),
         gpus=() if is_tegra else read_gpus(),
         has_docker=bool(shutil.which("docker") or os.environ.get("DOCKER_HOST")),
     )

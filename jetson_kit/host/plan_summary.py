@@ -37,6 +37,8 @@ class Fit:
 
     fits: bool = True
     over_mib: int = 0
+    remedy: str | None = None
+    """The command that makes it fit. Only `plan` looks for one."""
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,7 @@ class PlanSummary:
     planned_mib: int = 0
     fits: bool = True
     over_mib: int = 0
+    remedy: str | None = None
     proven: bool = False
     reasons: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)

@@ -1,20 +1,18 @@
 """Fitting a job into memory. docs/memory.md gives the figures and their sources."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from jetson_kit.errors import NotEnoughMemoryError
-from jetson_kit.planning.camera_memory import camera_bytes
 from jetson_kit.planning.detect import Memory
 from jetson_kit.planning.plan import Correction, Job, Plan
 from jetson_kit.planning.sizes import Sizes, ladder, largest_sizes, smallest_sizes
 from jetson_kit.units import GIB, MIB, format_size
 
 GATEWAY_BYTES = 100 * MIB
-WEBUI_BYTES = 280 * MIB
 ESTIMATE_ERROR = int(0.3 * GIB)
-"""Nothing is refused for less than this, since the estimate may be off by as much."""
+"""The estimate may be off by this much."""
 MAX_UTILIZATION = 0.95
 _MARGIN = 0.02
 _RESERVE_STEP = 50 * MIB
@@ -26,7 +24,7 @@ _COMFORTABLE_PIXELS = 640 * 480
 class Room:
     """Limits for the engine's budget, from the safest to the riskiest."""
 
-    with_webui: int
+    with_spare: int
     with_reserves: int
     at_least_cost: int
     """The engine's processes are taken at the least that has been reported."""
@@ -43,12 +41,10 @@ def room_in(job: Job, memory: Memory, sizes: Sizes) -> Room:
     free = memory.available - job.choices.reserve
     system = job.target.profile.system_reserve_mib * MIB
     if memory.shared:
-        companion = job.target.companion
-        reserved = free - system - GATEWAY_BYTES - companion_bytes(job, memory)
-        held = companion.resident if companion else 0
-        has_page = companion and companion.command == "dashboard"
+        reserved = free - system - GATEWAY_BYTES - reserved_bytes(job, memory)
+        held = job.target.reservation.resident if job.target.reservation else 0
         room = Room(
-            with_webui=reserved - estimate.processes - (0 if has_page else WEBUI_BYTES),
+            with_spare=reserved - estimate.processes - job.target.spare_wanted,
             with_reserves=reserved - estimate.processes,
             at_least_cost=reserved - estimate.least_processes,
             utmost=free - held - estimate.least_processes,
@@ -63,16 +59,21 @@ def room_in(job: Job, memory: Memory, sizes: Sizes) -> Room:
     return room.capped((ceiling or MAX_UTILIZATION) * memory.total + 1)
 
 
-def companion_bytes(job: Job, memory: Memory) -> int:
-    companion = job.target.companion
-    return companion.size if companion and memory.shared else 0
+def reserved_bytes(job: Job, memory: Memory) -> int:
+    reservation = job.target.reservation
+    return reservation.size if reservation and memory.shared else 0
+
+
+def exact_need(job: Job, sizes: Sizes, correction: Correction) -> int:
+    estimate = job.estimate(sizes)
+    return int(
+        estimate.before_kv + correction.extra_bytes + estimate.kv_cache * correction.kv_scale
+    )
 
 
 def need(job: Job, sizes: Sizes, correction: Correction) -> int:
     """The budget that these sizes take, with a margin."""
-    estimate = job.estimate(sizes)
-    exact = estimate.before_kv + correction.extra_bytes + estimate.kv_cache * correction.kv_scale
-    return int(exact * (1 + _MARGIN))
+    return int(exact_need(job, sizes, correction) * (1 + _MARGIN))
 
 
 def without_margin(needed: int) -> float:
@@ -107,70 +108,91 @@ def rungs_below(job: Job, top: Sizes) -> list[Sizes]:
     return list(ladder(top, bottom, job.checkpoint.shape))
 
 
-def best_fit(
-    job: Job, rungs: list[Sizes], room: Room, total: int, correction: Correction
-) -> Sizes | None:
+def best_fit(rungs: list[Sizes], room: Room, cost: Callable[[Sizes], float]) -> Sizes | None:
     """The largest sizes that fit. Safety margins are given up before a plan becomes cramped."""
     comfortable = [sizes for sizes in rungs if _is_comfortable(sizes, rungs[0])]
-    tiers: list[tuple[int, Iterable[Sizes]]] = [
-        (room.with_webui, comfortable),
-        (room.with_reserves, comfortable),
-        (room.at_least_cost, rungs),
+    # Where the spare room cannot be had, a large batch is not worth what is left of it.
+    by_limits = {replace(sizes, max_batch_tokens=0): sizes for sizes in comfortable}
+    lean = list(by_limits.values())
+    tiers = [
+        (room.with_spare, comfortable),
+        (room.with_reserves, lean),
+        (room.at_least_cost, rungs[len(comfortable) - 1 :]),
     ]
-    for limit, candidates in tiers:
-        for sizes in candidates:
-            if share_above(need(job, sizes, correction), total) <= share_below(limit, total):
-                return sizes
-    return None
+    fitting = (sizes for limit, candidates in tiers for sizes in candidates if cost(sizes) <= limit)
+    return next(fitting, None)
 
 
 def first_plan(job: Job, memory: Memory, correction: Correction | None = None) -> Plan:
-    correction = correction or Correction()
+    correction, total = correction or Correction(), memory.total
+
+    def plan_for(sizes: Sizes, share: float | None = None) -> Plan:
+        share = share or share_above(need(job, sizes, correction), total)
+        return Plan(job, sizes, share if job.has_utilization else None, memory, correction)
+
     top = top_sizes(job)
     rungs = rungs_below(job, top) if job.chats else [top]
     if job.choices.max_image_pixels is not None:
         rungs = _keeping_pixels(rungs)
     room = room_in(job, memory, top)
-    sizes = best_fit(job, rungs, room, memory.total, correction) or rungs[-1]
-    needed = need(job, sizes, correction)
-    asked = job.choices.gpu_memory_utilization
-    # Under a reserve the engine gets no second, larger budget if the estimate was right.
-    allowance = ESTIMATE_ERROR if asked or not job.choices.reserve else 0
-    if without_margin(needed) - allowance > room.utmost:
-        raise refusal(job, memory, sizes, correction)
-    share = min(share_above(needed, memory.total), share_below(room.utmost, memory.total))
-    notes = []
+    sizes = best_fit(rungs, room, lambda each: taken(plan_for(each))) or rungs[-1]
+    asked, least = job.choices.gpu_memory_utilization, exact_need(job, sizes, correction)
+    least_share = share_above(least, total)
+    if job.chats and job.has_utilization and not asked:
+        # With less, the estimate leaves no room for the KV cache.
+        is_hopeless = taken(plan_for(sizes, least_share)) > room.utmost
+    else:
+        # Under a reserve the engine gets no second, larger budget if the estimate was right.
+        allowance = ESTIMATE_ERROR if asked or not job.choices.reserve else 0
+        is_hopeless = least - allowance > room.utmost
+    if is_hopeless:
+        raise refusal(plan_for(sizes))
+    share, notes = share_above(need(job, sizes, correction), total), []
     if asked:
         most = room.utmost if job.choices.reserve else room.all_free
-        share = asked if asked * memory.total <= most else share_below(most, memory.total)
+        share = asked if asked * total <= most else share_below(most, total)
         if share < asked and job.has_utilization:
             notes.append(
                 f"--gpu-memory-utilization {asked} is more than is free, so the plan uses {share}."
             )
-    if sizes != top:
+        if share < least_share and job.has_utilization:
+            notes.append(
+                f"By the estimate the engine needs a utilization of {least_share}, "
+                f"so a start with {share} may fail."
+            )
+    elif not job.estimate(sizes).exact_cache:
+        share = min(share, share_below(room.utmost, total))
+    # A smaller batch changes no limit that a request meets.
+    if replace(sizes, max_batch_tokens=top.max_batch_tokens) != top:
         notes.append(
             "Memory is short, so the plan is smaller than the limits of the profile "
             f"{job.target.profile_name}."
         )
-    utilization = share if job.has_utilization else None
-    plan = with_cautions(Plan(job, sizes, utilization, memory, correction))
+    plan = with_cautions(plan_for(sizes, share))
     if job.choices.reserve and over_by(plan):
-        raise refusal(job, memory, sizes, correction)
+        raise refusal(plan_for(sizes))
     return replace(plan, cautions=(*notes, *plan.cautions))
 
 
 def budget_of(plan: Plan) -> int:
+    """What the engine is allowed."""
     if plan.utilization is None:
         return need(plan.job, plan.sizes, plan.correction)
     return int(plan.utilization * plan.memory.total)
+
+
+def taken(plan: Plan) -> int:
+    """What the engine takes on the GPU. Unless told the size of its cache, it fills its budget."""
+    least = exact_need(plan.job, plan.sizes, plan.correction)
+    return least if plan.job.estimate(plan.sizes).exact_cache else max(least, budget_of(plan))
 
 
 def left_over(plan: Plan) -> int:
     """What stays free at the engine's peak, after every row but the system's."""
     job, memory = plan.job, plan.memory
     beside = job.estimate(plan.sizes).processes + GATEWAY_BYTES if memory.shared else 0
-    beside += companion_bytes(job, memory)
-    return memory.available - job.choices.reserve - budget_of(plan) - beside
+    beside += reserved_bytes(job, memory)
+    return memory.available - job.choices.reserve - taken(plan) - beside
 
 
 def spare(plan: Plan) -> int:
@@ -183,32 +205,9 @@ def over_by(plan: Plan) -> int:
     return max(0, -spare(plan))
 
 
-def dashboard_bytes(job: Job) -> int:
-    companion = job.target.companion
-    if companion and companion.command == "dashboard":
-        return companion.size
-    # It would take over the cameras of an installed watch.
-    return camera_bytes("dashboard") + (companion.size - camera_bytes("watch") if companion else 0)
-
-
-def over_with_dashboard(plan: Plan) -> int:
-    """The dashboard replaces the row of `watch`."""
-    extra = dashboard_bytes(plan.job) - companion_bytes(plan.job, plan.memory)
-    return max(0, extra - spare(plan)) if plan.memory.shared else 0
-
-
-def over_with_webui(plan: Plan) -> int:
-    return max(0, WEBUI_BYTES - spare(plan)) if plan.memory.shared else 0
-
-
-def over_with_ros(plan: Plan) -> int:
-    """A robot's own launch file starts the node, so --reserve may be meant for it."""
-    room = spare(plan) + plan.job.choices.reserve
-    return max(0, camera_bytes("ros") - room) if plan.memory.shared else 0
-
-
-def webui_fits(plan: Plan) -> bool:
-    return not over_with_webui(plan)
+def over_with(plan: Plan, size: int) -> int:
+    """By how much they would exceed it with one more program, or 0."""
+    return max(0, size - spare(plan)) if plan.memory.shared else 0
 
 
 def with_cautions(plan: Plan) -> Plan:
@@ -222,14 +221,14 @@ def with_cautions(plan: Plan) -> Plan:
     return replace(plan, cautions=(caution,))
 
 
-def refusal(job: Job, memory: Memory, sizes: Sizes, correction: Correction) -> NotEnoughMemoryError:
-    budget, choices = need(job, sizes, correction), job.choices
+def refusal(smallest: Plan) -> NotEnoughMemoryError:
+    job, memory, sizes = smallest.job, smallest.memory, smallest.sizes
+    budget, choices = need(job, sizes, smallest.correction), job.choices
     share = share_above(budget, memory.total)
     if choices.reserve:
-        smallest = Plan(job, sizes, share if job.has_utilization else None, memory, correction)
         needed = memory.available - spare(smallest) - choices.reserve
     else:
-        needed = budget + (job.estimate(sizes).least_processes if memory.shared else 0)
+        needed = taken(smallest) + (job.estimate(sizes).least_processes if memory.shared else 0)
     short = needed + choices.reserve - memory.available
     if short <= 0 and choices.gpu_memory_utilization:
         return NotEnoughMemoryError(

@@ -18,6 +18,7 @@ CONFIG_FILES = (CONFIG, IMAGE_PROCESSOR, VIDEO_PROCESSOR, PROCESSOR)
 Configs = Mapping[str, dict[str, Any]]
 
 _KINDS: dict[str, Kind] = {"cosmos3_omni": "cosmos3", "cosmos3_edge": "cosmos3-edge"}
+_PLAIN_ATTENTION = ("qwen3_vl", "cosmos3_omni", "idefics3", "smolvlm")
 _PROJECTOR_PARAMETERS_PER_WIDTH_SQUARED = 110
 
 
@@ -48,6 +49,13 @@ class Checkpoint:
     def thinks(self) -> bool:
         """Its chat template opens a think block unless told not to."""
         return self.shape.kind == "cosmos3-edge"
+
+    @property
+    def has_plain_attention(self) -> bool:
+        """Whether every layer is known to keep every token, unlike a hybrid model's."""
+        if CONFIG in self.configs:
+            return self.configs[CONFIG].get("model_type") in _PLAIN_ATTENTION
+        return self.sized and self.shape.kind != "cosmos3-edge"
 
     @property
     def identity(self) -> str:

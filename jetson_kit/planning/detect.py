@@ -4,7 +4,6 @@ import re
 from dataclasses import dataclass, replace
 
 from jetson_kit.catalog.schema import Board, Catalog, Image, Soc
-from jetson_kit.planning.camera_memory import Companion
 from jetson_kit.units import GIB, format_size
 
 Release = tuple[int, ...]
@@ -40,7 +39,6 @@ class HostFacts:
     gpus: tuple[Gpu, ...] = ()
     has_docker: bool = False
     kernel: str = ""
-    companion: Companion | None = None
 
 
 @dataclass(frozen=True)

@@ -42,6 +42,8 @@ class Estimate:
     processes: int
     """Host memory beside the budget, at its peak."""
     least_processes: int
+    exact_cache: bool = False
+    """The engine is told the size of its KV cache, so it leaves the rest of its budget unused."""
 
     @property
     def before_kv(self) -> int:

@@ -66,7 +66,12 @@ def recover(failures: Sequence[Failure], memory: Memory) -> Plan | GiveUp:
     if reason := _hopeless(failures, rungs[-1], room.all_free, correction):
         return GiveUp(reason)
     aim = room.capped(_aim(failures[-1], memory.total))
-    sizes = budget.best_fit(job, rungs, aim, memory.total, correction) or rungs[-1]
+
+    def budget_for(sizes: Sizes) -> float:
+        share = budget.share_above(budget.need(job, sizes, correction), memory.total)
+        return share * memory.total - 1
+
+    sizes = budget.best_fit(rungs, aim, budget_for) or rungs[-1]
     tried = [each.plan.settings for each in failures if each.diagnosis.step != "race"]
     for candidate in rungs[rungs.index(sizes) :]:
         needed = budget.need(job, candidate, correction)
@@ -89,18 +94,19 @@ def _one_step_down(failures: Sequence[Failure], memory: Memory) -> Plan | None:
     plan = failures[-1].plan
     job, correction = plan.job, measured(plan, failures[-1].diagnosis.figures, memory.total)
     taken = max(0, plan.memory.available - memory.available)
-    most = budget.budget_of(plan) - max(_LEAST_CUT, taken - max(0, budget.left_over(plan)))
+    before = budget.taken(replace(plan, correction=correction))
+    most = before - max(_LEAST_CUT, taken - max(0, budget.left_over(plan)))
     tried = [each.plan.settings for each in failures]
     smaller = []
     for sizes in budget.rungs_below(job, plan.sizes):
         needed = budget.need(job, sizes, correction)
         share = None if plan.utilization is None else budget.share_above(needed, memory.total)
         candidate = Plan(job, sizes, share, memory, correction)
-        saved = budget.budget_of(plan) - budget.budget_of(candidate)
+        saved = before - budget.taken(candidate)
         is_lower = share is None or 0 < share <= (plan.utilization or 1)
         if saved > 0 and is_lower and candidate.settings not in tried:
             smaller.append(candidate)
-    enough = (each for each in smaller if budget.budget_of(each) <= most + _LEAST_CUT / 2)
+    enough = (each for each in smaller if budget.taken(each) <= most + _LEAST_CUT / 2)
     return budget.with_cautions(next(enough, smaller[-1])) if smaller else None
 
 
@@ -146,10 +152,13 @@ def _aim(last: Failure, total: int) -> float:
     if step not in _TOO_MUCH or (step == "free_check" and figures.free is not None):
         return total
     asked = budget.budget_of(replace(last.plan, memory=replace(last.plan.memory, total=total)))
+    job, correction = last.plan.job, measured(last.plan, figures, total)
+    if step == "kv_alloc" and job.estimate(last.plan.sizes).exact_cache:
+        # It left the rest of its budget unused, so only smaller sizes take less.
+        asked = min(asked, budget.need(job, last.plan.sizes, correction))
     # The limit is somewhere between the smallest plan and this one, so halve that range.
-    job = last.plan.job
     smallest = budget.rungs_below(job, last.plan.sizes)[-1]
-    least = budget.need(job, smallest, measured(last.plan, figures, total))
+    least = budget.need(job, smallest, correction)
     return asked - max(_LEAST_CUT, (asked - least) / 2)
 
 

@@ -46,7 +46,7 @@ def starting_plan(job: Job, memory: Memory, learned: Learned | None) -> Plan:
         return budget.first_plan(job, memory)
     plan = Plan(job, learned.sizes, learned.utilization, memory, learned.correction, proven=True)
     room = budget.room_in(job, memory, learned.sizes)
-    fits = memory.available >= learned.available or budget.budget_of(plan) <= room.utmost
+    fits = memory.available >= learned.available or budget.taken(plan) <= room.utmost
     fits = fits and not (job.choices.reserve and budget.over_by(plan))
     top = budget.top_sizes(job)
     cramped = _what_it_sees(learned.sizes) != _what_it_sees(top)

@@ -106,7 +106,7 @@ def ladder(top: Sizes, bottom: Sizes, shape: Shape) -> Iterator[Sizes]:
     if sizes.eager != bottom.eager:
         sizes = replace(sizes, eager=bottom.eager)
         yield sizes
-    halved = ("max_model_len", "max_video_pixels", "max_batch_tokens", "max_image_pixels")
+    halved = ("max_batch_tokens", "max_model_len", "max_video_pixels", "max_image_pixels")
     while True:
         before = sizes
         for name in halved:

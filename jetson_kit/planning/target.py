@@ -5,11 +5,20 @@ from dataclasses import dataclass, replace
 from jetson_kit.catalog.load import lookup
 from jetson_kit.catalog.schema import Board, Catalog, Image, Profile, Soc
 from jetson_kit.errors import UnsupportedError
-from jetson_kit.planning.camera_memory import Companion
 from jetson_kit.planning.detect import Device, HostFacts, Memory, board_with_gpu, detect, suits
 from jetson_kit.units import MIB
 
 _GPUS_OF_A_NODE = 8
+
+
+@dataclass(frozen=True)
+class Reservation:
+    """A program that will run beside the server, and so has a row in the plan."""
+
+    name: str
+    size: int
+    resident: int = 0
+    """What it holds already, which the system no longer counts as available."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +37,9 @@ class Target:
     cautions: tuple[str, ...]
     gpus: int = 1
     """How many of them there are; `memory` is that of one."""
-    companion: Companion | None = None
+    reservation: Reservation | None = None
+    spare_wanted: int = 0
+    """Room for a program that the user may start. A plan gives up speed for it, and no more."""
 
 
 def refuse_unsupported(device: Device) -> None:
@@ -87,7 +98,6 @@ def choose_target(facts: HostFacts, catalog: Catalog, wanted: str | None) -> Tar
         reason=reason,
         cautions=tuple(cautions),
         gpus=_gpu_count(facts, assumed) if profile.hardware == "gpu" else 1,
-        companion=None if assumed else facts.companion,
     )
 
 
@@ -95,10 +105,7 @@ def pool_of(facts: HostFacts, profile: Profile, gpus: int = 1) -> Memory:
     """Of several GPUs, the fullest sets the limit."""
     used = facts.gpus[:gpus] if profile.hardware == "gpu" else ()
     pools = [gpu.memory for gpu in used if gpu.memory]
-    # A companion has its own row, so what it holds must not count twice.
-    held = facts.companion.resident if facts.companion else 0
-    system = replace(facts.memory, available=facts.memory.available + held)
-    return min(pools, key=lambda pool: pool.available, default=system)
+    return min(pools, key=lambda pool: pool.available, default=facts.memory)
 
 
 def _gpu_count(facts: HostFacts, assumed: bool) -> int:

@@ -144,3 +144,13 @@ def _squares(size: Size, vision: Vision) -> int:
 def _group_overhead(seconds: float) -> int:
     """The markers, and `<12.5 seconds>`, in which each digit is a token."""
     return MARKER_TOKENS + _STAMP_TOKENS_BESIDE_DIGITS + len(f"{seconds:.1f}") - 2
+
+
+def picture_words(pixels: int) -> str:
+    """A cap as people know it, such as 640x480."""
+    for wide, high in ((4, 3), (16, 9), (1, 1)):
+        unit = math.isqrt(pixels // (wide * high))
+        if unit * unit * wide * high == pixels:
+            return f"{unit * wide}x{unit * high}"
+    unit = math.isqrt(pixels // (16 * 9))
+    return f"about {unit * 16}x{unit * 9}"

@@ -33,11 +33,9 @@ def changed(plan: Plan, change: dict[str, Any]) -> Plan | None:
     job, total = plan.job, plan.memory.total
     sizes = replace(plan.sizes, **change)
     share = budget.share_above(budget.need(job, sizes, plan.correction), total)
-    spare = budget.share_below(budget.room_in(job, plan.memory, sizes).with_reserves, total)
-    in_use = plan.utilization or 0
-    if share > max(spare, in_use):
-        return None
-    return replace(plan, sizes=sizes, utilization=max(share, in_use), proven=False)
+    other = replace(plan, sizes=sizes, utilization=max(share, plan.utilization or 0), proven=False)
+    room = budget.room_in(job, plan.memory, sizes).with_reserves
+    return other if budget.taken(other) <= max(room, budget.taken(plan)) else None
 
 
 def gain(incumbent_s: Sequence[float], challenger_s: Sequence[float]) -> float:

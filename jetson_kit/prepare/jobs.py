@@ -9,7 +9,6 @@ from jetson_kit.catalog.load import load_catalog, lookup
 from jetson_kit.catalog.schema import Catalog
 from jetson_kit.engines import flags
 from jetson_kit.engines.registry import engine_named, engine_names
-from jetson_kit.host.facts import read_facts
 from jetson_kit.host.home import Home
 from jetson_kit.host.learned import load_workaround
 from jetson_kit.planning.checkpoint import Checkpoint
@@ -19,11 +18,12 @@ from jetson_kit.planning.compatibility import (
     choose_task,
 )
 from jetson_kit.planning.plan import Choices, Job
-from jetson_kit.planning.target import Target, choose_target
+from jetson_kit.planning.target import Target
 from jetson_kit.planning.tasks import TASKS
 from jetson_kit.planning.workarounds import Workaround
 from jetson_kit.prepare.checkpoints import chosen_checkpoint, with_both_towers
 from jetson_kit.prepare.image_choice import other_images, pinned, users_image
+from jetson_kit.prepare.reservations import target_here
 
 
 def catalog_of(home: Home) -> Catalog:
@@ -45,7 +45,7 @@ def make_job(
     Without a `workaround`, or with one that no longer applies, it is the usual job.
     """
     catalog = catalog or catalog_of(home)
-    target = target or choose_target(read_facts(), catalog, choices.profile)
+    target = target or target_here(catalog, choices.profile)
     job = usual = _usual_job(home, catalog, target, choices, checkpoint)
     if workaround == "remembered":
         workaround = load_workaround(home, usual)

@@ -13,11 +13,11 @@ from jetson_kit.planning.budget import first_plan, over_by
 from jetson_kit.planning.compatibility import paths_for
 from jetson_kit.planning.detect import HostFacts
 from jetson_kit.planning.plan import Choices
-from jetson_kit.planning.target import choose_target
 from jetson_kit.prepare.checkpoints import listed_checkpoint, published_as, sources_of
 from jetson_kit.prepare.jobs import catalog_of, make_job
 from jetson_kit.prepare.plan_document import mib_over
 from jetson_kit.prepare.plans import memory_for_a_start
+from jetson_kit.prepare.reservations import target_here
 from jetson_kit.store import library
 
 
@@ -25,10 +25,7 @@ def list_models(home: Home, configured: Choices) -> list[dict[str, Any]]:
     stored = {model.source: model for model in library.stored(home)}
     catalog, default = catalog_of(home), None
     with suppress(KitError):
-        default = (
-            configured.model
-            or choose_target(read_facts(), catalog, configured.profile).profile.model
-        )
+        default = configured.model or target_here(catalog, configured.profile).profile.model
     entries = [
         _entry(
             name, model.ref, model.summary, model.weights_bytes, stored.pop(model.published, None)
@@ -48,7 +45,7 @@ def list_paths(home: Home, configured: Choices) -> list[dict[str, Any]]:
     for name in catalog.models:
         default = None
         with suppress(KitError):
-            target = choose_target(facts, catalog, usual.profile)
+            target = target_here(catalog, usual.profile, facts)
             job = make_job(
                 home, replace(usual, model=name), catalog=catalog, target=target, workaround=None
             )
@@ -84,7 +81,7 @@ def _judged(
 ) -> tuple[str | None, int | None]:
     """Why it is refused, or by how many MiB its plan is over."""
     try:
-        target = choose_target(facts, catalog, choices.profile)
+        target = target_here(catalog, choices.profile, facts)
         memory = memory_for_a_start(home, target, target.memory)
         plan = first_plan(
             make_job(home, choices, catalog=catalog, target=target, workaround=None), memory

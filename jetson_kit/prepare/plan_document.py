@@ -1,20 +1,23 @@
 """A plan as `plan --json` and `status --json` give it."""
 
 from dataclasses import replace
+from typing import Literal
 
 from jetson_kit.engines.container import docker_run
 from jetson_kit.engines.launch import Launch
 from jetson_kit.host.home import Home
 from jetson_kit.host.plan_summary import Ceiling, Fit, MemoryRows, PlanSummary, WebuiFit
 from jetson_kit.planning import budget
-from jetson_kit.planning.camera_memory import camera_bytes
 from jetson_kit.planning.checkpoint import Checkpoint
 from jetson_kit.planning.generators import modes_on
 from jetson_kit.planning.plan import Plan
 from jetson_kit.prepare.launches import container_here, launch_of
 from jetson_kit.prepare.plans import warnings_of
+from jetson_kit.prepare.reservations import WEBUI_BYTES, camera_bytes
 from jetson_kit.secrets import redact, redact_flags
 from jetson_kit.units import MIB
+
+Program = Literal["webui", "dashboard", "ros"]
 
 
 def plan_document(home: Home, plan: Plan) -> PlanSummary:
@@ -54,14 +57,14 @@ def plan_document(home: Home, plan: Plan) -> PlanSummary:
         reasons=reasons(plan),
         warnings=warnings_of(plan),
         webui=WebuiFit(
-            fits=budget.webui_fits(plan),
-            over_mib=mib_over(budget.over_with_webui(plan)),
+            fits=webui_fits(plan),
+            over_mib=mib_over(over_with(plan, "webui")),
             max_tokens=target.profile.webui_max_tokens,
             frame_interval=target.profile.webui_frame_interval,
             image=target.soc.webui_image if target.soc else None,
         ),
-        dashboard=_fit(budget.over_with_dashboard(plan)),
-        ros=_fit(budget.over_with_ros(plan)),
+        dashboard=_fit(over_with(plan, "dashboard")),
+        ros=_fit(over_with(plan, "ros")),
         ceiling=Ceiling(
             target.board.bandwidth_gb_s if target.board and launch.gpu else None,
             _bytes_per_token(job.checkpoint),
@@ -87,30 +90,56 @@ def mib_over(size: int) -> int:
 
 def itemised(plan: Plan) -> dict[str, int]:
     """The first four add up to `engine`."""
-    job, companion = plan.job, plan.job.target.companion
-    estimate, engine = job.estimate(plan.sizes), budget.budget_of(plan)
-    runtime = estimate.runtime + plan.correction.extra_bytes
-    shared, is_reasoner = plan.memory.shared, job.chats
-    if not is_reasoner:
+    job, reservation = plan.job, plan.job.target.reservation
+    estimate, engine = job.estimate(plan.sizes), budget.taken(plan)
+    before_kv = max(0, estimate.before_kv + plan.correction.extra_bytes)
+    if not job.chats:
         # The margin, which a reasoner fills with KV cache.
-        runtime = engine - estimate.weights
+        before_kv = engine
+    # The engine's own figures may show that it takes less than even its weights' files.
+    weights = min(estimate.weights, before_kv)
+    vision = min(estimate.vision, before_kv - weights)
+    shared, watch = plan.memory.shared, 0
+    if shared and reservation and reservation.name == "watch":
+        watch = reservation.size
+    # The dashboard would take over the cameras of a watch.
+    dashboard = camera_bytes("dashboard") + (watch and watch - camera_bytes("watch"))
+    if reservation and reservation.name == "dashboard":
+        dashboard = reservation.size
+    has_pages = shared and job.chats
     return {
-        "weights": estimate.weights,
-        "runtime": runtime,
-        "vision": estimate.vision,
-        "kv_cache": engine - estimate.weights - runtime - estimate.vision,
+        "weights": weights,
+        "runtime": before_kv - weights - vision,
+        "vision": vision,
+        "kv_cache": max(0, engine - before_kv),
         "engine": engine,
         "processes": estimate.processes if shared else 0,
         "gateway": budget.GATEWAY_BYTES if shared else 0,
-        "webui": budget.WEBUI_BYTES if shared and is_reasoner else 0,
-        "watch": companion.size if shared and companion and companion.command == "watch" else 0,
-        "dashboard": budget.dashboard_bytes(job) if shared and is_reasoner else 0,
-        "ros": camera_bytes("ros") if shared and is_reasoner else 0,
+        "webui": WEBUI_BYTES if has_pages else 0,
+        "watch": watch,
+        "dashboard": dashboard if has_pages else 0,
+        "ros": camera_bytes("ros") if has_pages else 0,
         "system": job.target.profile.system_reserve_mib * MIB,
         "reserve": job.choices.reserve,
         "available": plan.memory.available,
         "total": plan.memory.total,
     }
+
+
+def over_with(plan: Plan, program: Program) -> int:
+    """By how much the plan is over with that program beside the server, or 0."""
+    size = itemised(plan)[program]
+    if program == "dashboard":
+        # It takes the place of the plan's own reservation.
+        size -= budget.reserved_bytes(plan.job, plan.memory)
+    if program == "ros":
+        # A robot's own launch file starts the node, so --reserve may be meant for it.
+        size -= plan.job.choices.reserve
+    return budget.over_with(plan, size)
+
+
+def webui_fits(plan: Plan) -> bool:
+    return not over_with(plan, "webui")
 
 
 def reasons(plan: Plan) -> list[str]:

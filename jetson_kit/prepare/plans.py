@@ -16,12 +16,18 @@ from jetson_kit.planning.remember import starting_plan
 from jetson_kit.planning.target import Target, pool_of
 from jetson_kit.prepare.jobs import catalog_of, make_job
 from jetson_kit.prepare.memory_advice import add_advice
+from jetson_kit.prepare.reservations import installed_reservation
 from jetson_kit.units import MIB
 
 
 def memory_now(job: Job) -> Memory:
     target = job.target
-    return target.memory if target.assumed else pool_of(read_facts(), target.profile, job.gpus)
+    if target.assumed:
+        return target.memory
+    pool, installed = pool_of(read_facts(), target.profile, job.gpus), installed_reservation()
+    # It has its own row, so what it holds must not count twice.
+    held = installed.resident if installed and pool.shared else 0
+    return replace(pool, available=pool.available + held)
 
 
 def memory_for_a_start(home: Home, target: Target, memory: Memory) -> Memory:

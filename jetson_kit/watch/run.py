@@ -9,8 +9,8 @@ from typing import Any
 
 from jetson_kit.events import Emit, Note, WarningEvent
 from jetson_kit.host.home import Home
-from jetson_kit.planning.camera_memory import Command
 from jetson_kit.prepare.camera_room import warning_about_cameras
+from jetson_kit.prepare.reservations import Command
 from jetson_kit.watch.engine import RuleEngine
 from jetson_kit.watch.events import CheckResult, Listener, WatchEvent
 from jetson_kit.watch.history.claims import claim_name, has_only_files

@@ -3,23 +3,31 @@
 from collections.abc import Mapping
 
 from jetson_kit.host.plan_summary import PlanSummary
+from jetson_kit.prepare.reservations import WEBUI_BYTES
 from jetson_kit.units import MIB, format_size
 
-NEEDED_MEMORY = 300 * MIB
+# The command itself stays loaded beside a container, with Docker's library.
+_CONTAINER_BYTES = 60 * MIB
 
 _WAYS_OUT = """\
-  Add swap, best on an NVMe drive:
+  For the command that makes it fit: jetson-cosmos plan
+  Or add swap, best on an NVMe drive:
     sudo fallocate -l 4G /webui.swap && sudo chmod 600 /webui.swap
     sudo mkswap /webui.swap && sudo swapon /webui.swap
   Or serve here with --host 0.0.0.0, and run the WebUI on a PC:
     JETSON_COSMOS_API_KEY=KEY jetson-cosmos webui --url http://JETSON:8000"""
 
 
-def about_memory(plan: PlanSummary | None, available: int) -> str | None:
-    if available < NEEDED_MEMORY:
-        why = f"it needs {format_size(NEEDED_MEMORY)}, and {format_size(available)} is available"
+def about_memory(
+    plan: PlanSummary | None, available: int, *, container: bool = False
+) -> str | None:
+    needed = WEBUI_BYTES + container * _CONTAINER_BYTES
+    if available < needed:
+        why = f"it needs {format_size(needed)}, and {format_size(available)} is available"
     elif plan and not plan.webui.fits:
         why = "the server's plan leaves no room for it"
+    elif container and (room_in(plan) or needed) < needed:
+        why = "the server's plan leaves room for it only without --container"
     else:
         return None
     return f"The WebUI may run this machine out of memory: {why}. Starting it anyway.\n{_WAYS_OUT}"

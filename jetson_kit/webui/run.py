@@ -82,7 +82,8 @@ def run(
             plan = None if options.url else upstream.wait_for_own_server(home, emit).plan
             endpoint = find_endpoint(home, options.url)
             models = upstream.wait_for_models(endpoint, emit)
-            if options.container or options.image:
+            container = bool(options.container or options.image)
+            if container:
                 image = options.image or _image_for(plan)
                 in_container.fetch_image(home, image, emit, offline=options.offline)
                 launch = partial(in_container.launched, home, image)
@@ -90,7 +91,7 @@ def run(
                 python = ensure_environment(home, "webui", emit, offline=options.offline)
                 launch = partial(in_process.launched, home, python)
             ensure_scripts(home, emit, offline=options.offline, retry=False)
-            if warning := advice.about_memory(plan, read_memory().available):
+            if warning := advice.about_memory(plan, read_memory().available, container=container):
                 emit(WarningEvent(warning))
             settings = _settings(home, options, endpoint, models, plan)
             url = local_url(options.bound_host, options.port)

@@ -8,6 +8,7 @@ from jetson_kit.planning.checkpoint import Checkpoint
 from jetson_kit.planning.detect import HostFacts, Memory
 from jetson_kit.planning.plan import Choices, Job
 from jetson_kit.planning.target import choose_target
+from jetson_kit.prepare.reservations import reserving
 from tests.testbed.boards import BOARDS
 
 CATALOG = load_catalog()
@@ -27,8 +28,9 @@ def facts_of(board, **changes):
 
 
 def job_on(board, model="cosmos-reason2-2b", **choices):
-    target = choose_target(facts_of(board), CATALOG, None)
+    target = reserving(choose_target(facts_of(board), CATALOG, None), None)
     listed = CATALOG.models[model]
     checkpoint = Checkpoint(model, listed.shape, listed.weights_bytes, Path("/models", model))
     image = target.images[0]
-    return Job(Choices(**choices), target, checkpoint, "vllm", image, ENGINE.estimate, True)
+    chosen = Choices(**choices)
+    return Job(chosen, target, checkpoint, "vllm", image, ENGINE.estimator(chosen, target), True)

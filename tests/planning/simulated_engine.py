@@ -50,4 +50,6 @@ class SimulatedEngine:
         figures = {"weights": WEIGHTS, "kv_available": round(kv, 2)} if self.prints_figures else {}
         if kv < plan.sizes.max_model_len * KV_PER_TOKEN:
             return failed("kv_sizing", **figures)
-        return failed("kv_alloc", **figures) if requested > self.limit else None
+        is_exact = plan.job.estimate(plan.sizes).exact_cache
+        allocated = peak + plan.sizes.max_model_len * KV_PER_TOKEN if is_exact else requested
+        return failed("kv_alloc", **figures) if allocated > self.limit else None

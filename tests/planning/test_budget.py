@@ -1,20 +1,22 @@
 import re
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from jetson_kit.diagnose.diagnosis import Figures
 from jetson_kit.engines.registry import engine_named
 from jetson_kit.errors import NotEnoughMemoryError
 from jetson_kit.planning import budget
-from jetson_kit.planning.camera_memory import companion_for
 from jetson_kit.planning.detect import Memory
+from jetson_kit.planning.plan import Correction
 from jetson_kit.planning.remember import learn, starting_plan
 from jetson_kit.planning.sizes import TEXT_TOKENS, image_tokens
-from jetson_kit.prepare.plan_document import itemised
+from jetson_kit.prepare.plan_document import itemised, over_with, webui_fits
+from jetson_kit.prepare.reservations import for_cameras, reserving
 from jetson_kit.units import GIB, MIB, format_size
 from tests.planning.jobs import NANO, SUPPORTED, job_on
 
@@ -56,12 +58,13 @@ def test_the_estimate_fits_the_published_logs_as_the_docs_say(run):
     assert row.endswith(f"| {logged:.2f} | {fitted:.2f} |")
 
 
-def test_a_headless_nano_gets_a_useful_plan_without_room_for_the_webui():
+def test_a_headless_nano_gets_a_useful_plan_with_room_for_a_page():
     plan = planned(NANO)
     assert (plan.sizes.max_model_len, plan.sizes.max_image_pixels) == (2048, 640 * 480)
+    assert plan.sizes.max_video_pixels == 614_400
     assert 0.55 <= plan.utilization <= 0.57
     assert (plan.sizes.eager, plan.sizes.max_num_seqs, plan.cautions) == (True, 1, ())
-    assert not budget.webui_fits(plan)
+    assert (over_with(plan, "webui"), over_with(plan, "dashboard")) == (0, 0)
 
 
 @pytest.mark.parametrize("board", ["agx-orin-32-r36", "agx-orin-64-r36", "thor-r38"])
@@ -70,7 +73,7 @@ def test_large_boards_leave_the_rest_to_the_robot(board):
     assert plan.memory.available - budget.left_over(plan) <= 16 * GIB
     assert plan.sizes.max_model_len >= 8192
     assert plan.sizes.max_video_pixels > 0
-    assert budget.webui_fits(plan)
+    assert webui_fits(plan)
 
 
 def test_a_reserve_is_kept_free():
@@ -89,7 +92,7 @@ def test_more_pixels_cost_more_and_stay():
 def test_a_tight_plan_is_tried_and_says_by_how_much_it_is_over():
     plan = planned(NANO, 5.9)
     assert plan.sizes.max_model_len == 2048
-    assert "0.7 GiB over" in plan.cautions[0]
+    assert "0.5 GiB over" in plan.cautions[0]
 
 
 def test_a_utilization_that_worked_in_the_field_is_tried_and_a_hopeless_one_is_not():
@@ -122,7 +125,7 @@ def test_a_plan_is_consistent_and_within_the_free_memory(board, free, reserve, c
         assert needed + reserve > 0.95 * memory.available
         return
     sizes = plan.sizes
-    assert budget.budget_of(plan) + job.estimate(sizes).least_processes + reserve <= (
+    assert budget.taken(plan) + job.estimate(sizes).least_processes + reserve <= (
         memory.available + 2**20
     )
     assert sizes.max_model_len == (context or sizes.max_model_len)
@@ -161,16 +164,16 @@ def test_a_users_utilization_does_not_eat_their_reserve():
     reserve=st.just(0) | st.integers(1, 8 * GIB),
     share=st.none() | st.integers(5, 95).map(lambda percent: percent / 100),
     engine=st.sampled_from(["vllm", "llama.cpp"]),
-    companion=st.sampled_from([None, companion_for("watch", 4), companion_for("dashboard")]),
+    reservation=st.sampled_from([None, for_cameras("watch", ["0"] * 4), for_cameras("dashboard")]),
 )
 def test_a_reserve_is_kept_or_refused_and_a_plan_that_is_over_says_so(
-    board, free, reserve, share, engine, companion
+    board, free, reserve, share, engine, reservation
 ):
     job = job_on(board, reserve=reserve, gpu_memory_utilization=share)
     job = replace(
         job,
-        target=replace(job.target, companion=companion),
-        estimator=engine_named(engine).estimate,
+        target=reserving(job.target, reservation),
+        estimator=engine_named(engine).estimator(job.choices, job.target),
         has_utilization=engine == "vllm",
     )
     memory = Memory(job.target.memory.total, int(free * job.target.memory.total))
@@ -184,7 +187,7 @@ def test_a_reserve_is_kept_or_refused_and_a_plan_that_is_over_says_so(
         return
     rows = itemised(plan)
     counted = ["engine", "processes", "gateway", "system", "reserve"]
-    over = sum(rows[row] for row in counted + ([companion.command] if companion else []))
+    over = sum(rows[row] for row in counted + ([reservation.name] if reservation else []))
     over -= rows["available"]
     assert budget.over_by(plan) == max(0, over)
     assert any(f"{format_size(over)} over" in each for each in plan.cautions) == (over > 0)
@@ -192,18 +195,37 @@ def test_a_reserve_is_kept_or_refused_and_a_plan_that_is_over_says_so(
 
 
 def test_a_reserve_that_a_nano_cannot_keep_is_refused():
-    with pytest.raises(NotEnoughMemoryError, match="pass --reserve 200M or less"):
+    with pytest.raises(NotEnoughMemoryError, match="pass --reserve 350M or less"):
         planned(NANO, reserve=GIB)
 
 
-def test_what_the_dashboard_costs_on_a_nano_is_as_the_docs_say():
+@pytest.mark.parametrize("command", ["watch", "dashboard"])
+def test_one_camera_costs_a_nano_nothing_that_the_model_sees(command):
     job = job_on(NANO)
-    job = replace(job, target=replace(job.target, companion=companion_for("dashboard")))
+    job = replace(job, target=reserving(job.target, for_cameras(command, ["rtsp://gate/1"])))
     plan = budget.first_plan(job, job.target.memory)
-    assert plan.settings == planned(NANO).settings
-    assert budget.over_by(plan) == budget.over_with_dashboard(planned(NANO))
-    assert 0 < budget.over_by(plan) < job.target.profile.system_reserve_mib * MIB
-    docs = (Path(__file__).parents[2] / "docs/memory.md").read_text()
-    assert f"{format_size(budget.over_by(plan))} over" in docs
-    shorter = replace(job, choices=replace(job.choices, max_model_len=768))
-    assert not budget.over_by(budget.first_plan(shorter, job.target.memory))
+    assert (plan.limits, budget.over_by(plan)) == (planned(NANO).limits, 0)
+
+
+@given(
+    board=st.sampled_from(SUPPORTED),
+    free=st.floats(0.05, 1),
+    share=st.none() | st.integers(5, 95).map(lambda percent: percent / 100),
+    extra=st.integers(-4 * GIB, GIB),
+)
+@example(board=NANO, free=5.2 / 7.44, share=None, extra=0)
+@example(board=NANO, free=0.88, share=0.5, extra=0)
+def test_no_row_is_negative_and_the_cache_holds_the_context(board, free, share, extra):
+    job = job_on(board, gpu_memory_utilization=share)
+    memory = Memory(job.target.memory.total, int(free * job.target.memory.total))
+    with suppress(NotEnoughMemoryError):
+        plan = budget.first_plan(job, memory, Correction(max(extra, -3 * GIB)))
+        rows = itemised(plan)
+        assert min(rows.values()) >= 0
+        assert (
+            rows["kv_cache"] >= plan.sizes.max_model_len * job.checkpoint.shape.kv_bytes_per_token
+        )
+        assert (
+            sum(rows[row] for row in ("weights", "runtime", "vision", "kv_cache")) == rows["engine"]
+        )
+        assert share or budget.budget_of(plan) >= rows["engine"] - 1

@@ -10,12 +10,13 @@ from hypothesis import strategies as st
 
 from jetson_kit.host.home import Home
 from jetson_kit.host.plan_summary import PlanSummary
-from jetson_kit.planning.camera_memory import camera_bytes, camera_warning
 from jetson_kit.planning.detect import DECODER_PLUGIN
 from jetson_kit.planning.plan import Choices
 from jetson_kit.prepare import camera_room, jobs
+from jetson_kit.prepare.camera_room import camera_warning
 from jetson_kit.prepare.plan_document import plan_document
 from jetson_kit.prepare.plans import plan_job
+from jetson_kit.prepare.reservations import camera_bytes
 from jetson_kit.units import MIB
 from tests.planning.jobs import NANO
 from tests.testbed import write_board
@@ -48,16 +49,16 @@ def planned(**choices):
 def test_with_no_service_the_dashboard_has_a_row_that_is_not_counted(root):
     plan = planned()
     assert (plan["memory"]["dashboard_mib"], plan["memory"]["watch_mib"]) == (132, 0)
-    assert (plan["fits"], plan["dashboard"]["fits"]) == (True, False)
+    assert (plan["fits"], plan["dashboard"]["fits"]) == (True, True)
 
 
 @pytest.mark.parametrize("command", ["watch", "dashboard"])
 def test_an_installed_service_is_counted_with_its_cameras(root, command):
     alone = planned()
-    install(root, command, cameras=3)
+    install(root, command, cameras=5)
     plan = planned()
     row = plan["memory"][f"{command}_mib"]
-    assert row == round(camera_bytes(command, [HD] * 3) / MIB)
+    assert row == round(camera_bytes(command, [HD] * 5) / MIB)
     assert plan["planned_mib"] == pytest.approx(alone["planned_mib"] + row, abs=1)
     assert (plan["max_model_len"], plan["fits"]) == (2048, False)
 
@@ -68,14 +69,15 @@ def test_an_installed_service_is_counted_with_its_cameras(root, command):
         ("CSI://0", False, 1),
         ("gst:videotestsrc", False, 1),
         ("rtsp://gate/1", False, 0),
-        ("rtsp+udp://gate/1", True, 1),
+        ("rtsp+udp://gate/1", True, 0),
+        ("rtsp+udp+hardware://gate/1", True, 1),
         ("${GATE}", True, 1),
         ("rtsp+udp+software://gate/1", True, 0),
         ("http://gate/1.jpg", True, 0),
     ],
 )
 def test_helper_processes_and_notifications_count(root, monkeypatch, source, has_decoder, helpers):
-    monkeypatch.setenv("GATE", "rtsps://gate/1")
+    monkeypatch.setenv("GATE", "rtsps+hardware://gate/1")
     install(root, "watch", cameras=1)
     write(root / "my rules.toml", f'[[camera]]\nsource = "{source}"\n[notify]\nurls = "x"')
     if has_decoder:
@@ -94,7 +96,7 @@ def test_the_ros_node_has_a_row_that_a_reserve_makes_room_for(root):
     plan = planned()
     assert plan["memory"]["ros_mib"] == camera_bytes("ros") // MIB
     assert plan["fits"] and not plan["ros"]["fits"]
-    assert planned(reserve=camera_bytes("ros"))["ros"] == {"fits": True, "over_mib": 0}
+    assert planned(reserve=camera_bytes("ros"))["ros"]["fits"]
 
 
 def test_the_dashboard_replaces_watch(root):

@@ -58,7 +58,9 @@ def test_each_board_gets_its_image_caps_and_environment(kit, tmp_path, board, im
         assert (assembler in plan["env"]) == ("thor" in board)
     memory = plan["memory"]
     parts = sum(memory[f"{part}_mib"] for part in ("weights", "runtime", "vision", "kv_cache"))
-    assert parts == pytest.approx(plan["gpu_memory_utilization"] * memory["total_mib"], abs=3)
+    unused = plan["gpu_memory_utilization"] * memory["total_mib"] - parts
+    assert parts == pytest.approx(memory["engine_mib"], abs=3)
+    assert 80 < unused < 170 if board == NANO else abs(unused) <= 3
 
 
 def test_the_printed_line_survives_a_shell_and_pins_the_digest(kit, tmp_path):
@@ -165,7 +167,7 @@ def test_the_answer_comes_first_and_the_command_only_on_request(kit):
     assert said.startswith("cosmos-reason2-2b fits this Jetson Orin Nano 8 GB")
     assert "docker run" not in said
     tight = kit.on_board(NANO, available_kib=6_500_000).run("plan").stdout
-    assert tight.startswith("cosmos-reason2-2b is 374 MiB over")
+    assert tight.startswith("cosmos-reason2-2b is 233 MiB over")
 
 
 @pytest.mark.parametrize("view", ["--json", "--command"])
@@ -193,4 +195,78 @@ def test_models_never_says_yes_of_a_model_that_is_over(kit):
     assert said.count("nim cannot run") == said.count("newer GPU") == 1
     assert len(said.splitlines()) <= 70 and "parser" not in said
     busy = kit.on_board(NANO, available_kib=6_000_000).run("models").stdout
-    assert "cosmos-reason2-2b, the default: 0.8 GiB over" in busy
+    assert "cosmos-reason2-2b, the default: 0.7 GiB over" in busy
+
+
+def rules(kit, cameras):
+    text = (
+        '[[camera]]\nsource = "rtsp://gate/1"\n' * cameras + '[[rule]]\nname = "a"\nalert = "Fire?"'
+    )
+    (kit.folder / "rules.toml").write_text(text)
+    return "--watch", "rules.toml"
+
+
+@pytest.mark.parametrize("l4t", ["36.4.4", "39.2.1"])
+def test_an_idle_nano_has_room_for_a_page_or_a_camera_at_2048_tokens(kit, l4t):
+    plan = kit.on_board(NANO, l4t=l4t).json("plan")
+    assert (plan["max_model_len"], plan["max_image_pixels"]) == (2048, 640 * 480)
+    assert plan["fits"] and plan["webui"]["fits"] and plan["dashboard"]["fits"]
+    assert (flag(plan, "--block-size"), flag(plan, "--num-gpu-blocks-override")) == ("16", "129")
+    watching = kit.json("plan", *rules(kit, 1))
+    assert watching["fits"] and watching["flags"] == plan["flags"]
+    added = watching["planned_mib"] - plan["planned_mib"]
+    assert added == pytest.approx(watching["memory"]["watch_mib"], abs=1) and added > 100
+
+
+@pytest.mark.parametrize(
+    "own",
+    [["--gpu-memory-utilization", "0.6"], ["--", "--max-num-seqs", "2"], ["--", "--block_size=32"]],
+)
+def test_a_user_who_sizes_the_cache_gets_no_count_of_blocks(kit, own):
+    assert "--num-gpu-blocks-override" not in kit.on_board(NANO).json("plan", *own)["flags"]
+
+
+def test_a_hybrid_model_gets_no_count_of_blocks(kit, tmp_path):
+    config = fake_checkpoint(tmp_path / "model") / "config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"model_type": "qwen3_5"}))
+    plan = kit.on_board(NANO).json("plan", "--model", config.parent)
+    assert "--num-gpu-blocks-override" not in plan["flags"]
+
+
+@pytest.mark.parametrize(
+    ("available_kib", "cameras", "key", "change"),
+    [
+        (6_900_000, 0, "ros", "--reserve"),
+        (6_820_000, 0, "webui", "--max-model-len"),
+        (6_900_000, 8, None, "--max-model-len"),
+        (6_400_000, 0, None, "--model"),
+    ],
+)
+def test_what_does_not_fit_gets_a_command_after_which_it_does(
+    kit, available_kib, cameras, key, change
+):
+    kit.on_board(NANO, available_kib=available_kib)
+    watch = rules(kit, cameras) if cameras else ()
+
+    def verdict(*flags):
+        plan = kit.json("plan", *watch, *flags)
+        return plan[key] if key else plan
+
+    before = verdict("--profile", "super-nano")
+    assert not before["fits"] and change in before["remedy"]
+    program, command, *flags = shlex.split(before["remedy"])
+    assert (program, command, *flags[:2]) == ("jetson-cosmos", "serve", "--profile", "super-nano")
+    assert verdict(*flags)["fits"]
+    assert before["remedy"] in kit.run("plan", *watch, "--profile", "super-nano").stdout
+
+
+def test_a_board_without_room_for_the_cache_is_refused(kit):
+    done = kit.on_board(NANO, available_kib=5 * 2**20).run("plan")
+    assert (done.returncode, done.stdout) == (7, "")
+    assert "Next:" in done.stderr
+
+
+def test_the_plan_is_told_in_a_users_terms(kit):
+    said = kit.on_board(NANO).run("plan").stdout
+    assert "at most 640x480" in said and "10 frames of 320x160" in said
+    assert "/" not in said.partition("\nWhy")[2]

@@ -47,9 +47,14 @@ def test_too_little_free_memory_jumps_below_it_and_shrinks_to_match():
 
 
 def test_a_failure_after_the_cache_was_sized_lowers_and_keeps_a_context_that_still_fits():
-    first, second = after(NANO, failed("kv_alloc", kv_available=0.7))
+    first, second = after(NANO, failed("kv_alloc", kv_available=0.7), gpu_memory_utilization=0.57)
     assert second.utilization <= first.utilization - 0.04
     assert second.sizes == first.sizes
+
+
+def test_a_cache_of_exact_size_that_does_not_fit_shrinks_since_a_lower_share_frees_nothing():
+    first, second = after(NANO, failed("kv_alloc", kv_available=0.7))
+    assert second.sizes.max_model_len < first.sizes.max_model_len
 
 
 def test_no_room_for_the_cache_raises_by_the_shortfall():

@@ -46,6 +46,7 @@ def parse(argv):
     serve.add_argument("--max-num-batched-tokens", type=count, default=2048)
     serve.add_argument("--max-model-len", type=count)
     serve.add_argument("--kv-cache-memory-bytes", type=count)
+    serve.add_argument("--num-gpu-blocks-override", type=int)
     for names, options in (
         (SWITCHES, {"action": argparse.BooleanOptionalAction}),
         (TEXTS, {}),

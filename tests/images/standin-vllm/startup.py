@@ -135,7 +135,27 @@ class Start:
             kv = self.requested - peak
             log(CORE, "gpu_worker.py:436", f"Available KV cache memory: {round(kv, 2)} GiB")
         self.check_kv_cache(kv)
+        if blocks := self.flags.num_gpu_blocks_override:
+            # Up to 0.19 the budget is checked first, and the override changes only the allocation.
+            per_block = BLOCK * self.model.kv_bytes_per_token() / GIB
+            measured = f"num_gpu_blocks={int(kv / per_block)}"
+            log(
+                CORE,
+                "kv_cache_utils.py:829",
+                f"Overriding {measured} with num_gpu_blocks_override={blocks}",
+            )
+            kv = blocks * per_block
+        tokens, context = self.tokens_in(kv), self.flags.max_model_len
+        log(
+            CORE,
+            "kv_cache_utils.py:1319",
+            f"GPU KV cache size: {tokens:,} tokens\n"
+            f"Maximum concurrency for {context:,} tokens per request: {tokens / context:.2f}x",
+        )
         return kv
+
+    def tokens_in(self, kv):
+        return int(kv * GIB / self.model.kv_bytes_per_token()) // BLOCK * BLOCK
 
     def check_kv_cache(self, kv):
         frames = ["get_kv_cache_configs", "_check_enough_kv_cache_memory"]
@@ -144,7 +164,7 @@ class Start:
             error = f"ValueError: No available memory for the cache blocks. {raise_it} {ADVICE}"
             self.fail("kv_cache", frames, error)
         per_token = self.model.kv_bytes_per_token() / GIB
-        tokens = int(kv / per_token) // BLOCK * BLOCK
+        tokens = self.tokens_in(kv)
         context = self.flags.max_model_len
         if self.auto_fit and 0 < tokens < context:
             reduced = f"Auto-fit max_model_len: reduced from {context} to {tokens}"
@@ -162,12 +182,6 @@ class Start:
                 f"larger than the available KV cache memory ({round(kv, 2)} GiB). "
                 f"{estimate if tokens else ''}{raise_it} or decreasing `max_model_len` {ADVICE}",
             )
-        log(
-            CORE,
-            "kv_cache_utils.py:1319",
-            f"GPU KV cache size: {tokens:,} tokens\n"
-            f"Maximum concurrency for {context:,} tokens per request: {tokens / context:.2f}x",
-        )
 
     def allocate(self, kv):
         after = self.figures.after_kv_gib
