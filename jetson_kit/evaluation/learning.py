@@ -108,7 +108,9 @@ def learn(
     is_new = recipe != Recipe(0, False, threshold=recipe.threshold)
     gains = is_new and float(gain @ _balance(is_yes)) > 1e-9
     # A question that is lucky on this set is lucky in every fold, so holding out is not enough.
-    without, both = _regressions(np.array([[own, 0 * new], [own, new]]), is_yes, weights)
+    # Scores that run backwards are of no use to the rule as it stands.
+    used = own * (own[is_yes].mean() > own[~is_yes].mean())
+    without, both = _regressions(np.array([[used, 0 * new], [used, new]]), is_yes, weights)
     stands_out = without.deviance - both.deviance > (1 + len(recipe.clues)) * _luck(len(columns))
     return Finding(recipe, held_out, gains, stands_out and _wins_often(gain, is_yes, shares))
 

@@ -4,15 +4,12 @@ import hashlib
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from jetson_kit.errors import InputError, KitError
 from jetson_kit.events import Emit, Event, Note, WarningEvent
-from jetson_kit.host.files import read_record, write_record
 from jetson_kit.host.home import Home
-from jetson_kit.watch.history.folders import watcher_folder
+from jetson_kit.watch.history.retests import Retest, Retests
 from jetson_kit.watch.threads import start_thread
 
 if TYPE_CHECKING:
@@ -20,25 +17,10 @@ if TYPE_CHECKING:
     from jetson_kit.watch.events import Listener, WatchEvent
     from jetson_kit.watch.settings import Rule, WatchSettings
 
-FORMAT_VERSION = 1
 LOOK_EVERY_S = 30.0
 
 # One more wrong answer in forty is no news.
 _WORSE_BY = 0.03
-
-
-@dataclass(frozen=True)
-class _Retest:
-    rule: str
-    of_rule: str
-    """A digest of the rule, so that an edit is tested anew."""
-    setup: str
-    worse: str | None
-
-
-@dataclass(frozen=True)
-class _Retests:
-    retests: tuple[_Retest, ...] = ()
 
 
 class _StoppedError(Exception):
@@ -47,7 +29,7 @@ class _StoppedError(Exception):
 
 def problems(home: Home, watcher: str) -> dict[str, str]:
     """A sentence for each of the watcher's rules that got worse."""
-    return {each.rule: each.worse for each in _read(home, watcher) if each.worse}
+    return Retests(home, watcher).problems()
 
 
 def what_changed(rule: "Rule", setup: "Setup") -> str | None:
@@ -134,26 +116,30 @@ class _Retester:
             self._wake.wait(LOOK_EVERY_S)
 
     def _look(self, settings: "WatchSettings") -> None:
-        rules = {_digest(rule): rule for rule in settings.rule if rule.fitted and rule.alert}
-        known = self._kept([e for e in _read(self._home, self._watcher) if e.of_rule in rules])
-        if not rules:
+        retests = Retests(self._home, self._watcher)
+        for rule in settings.rule:
+            if (known := retests.of(rule.name)) and known.digest != _digest(rule):
+                retests.remove(rule.name)
+        if not (rules := [rule for rule in settings.rule if rule.fitted and rule.alert]):
             return
         from jetson_kit.evaluation.model import ModelUnderTest, current_setup
         from jetson_kit.media.addresses import expand
 
         url = settings.url and expand(settings.url)
         setup = current_setup(url, settings.model)
-        known = self._kept([each for each in known if each.setup == repr(setup)])
-        for digest, rule in rules.items():
-            change = what_changed(rule, setup)
-            if change and digest not in [each.of_rule for each in known]:
+        for rule in rules:
+            if (known := retests.of(rule.name)) and known.setup != repr(setup):
+                retests.remove(rule.name)
+                known = None
+            if not known and (change := what_changed(rule, setup)):
                 with ModelUnderTest(self._home, url, settings.model) as model:
-                    if done := self._test(rule, change, model):
-                        known = self._kept([*known, done])
-        for worse in filter(None, (each.worse for each in known)):
-            self._tell(WarningEvent(worse))
+                    known = self._test(rule, change, model) if model.setup == setup else None
+                if known:
+                    retests.put(known)
+            if known and known.worse:
+                self._tell(WarningEvent(known.worse))
 
-    def _test(self, rule: "Rule", change: str, model: "ModelUnderTest") -> _Retest | None:
+    def _test(self, rule: "Rule", change: str, model: "ModelUnderTest") -> Retest | None:
         from jetson_kit.evaluation.fitted import saved_cases
         from jetson_kit.evaluation.run import evaluate
 
@@ -178,13 +164,7 @@ class _Retester:
             worse = f"{worse} {change} {refit}"
         else:
             self._emit(Note(f"The rule {rule.name} is still right on {right:.0%} of its labels."))
-        return _Retest(rule.name, _digest(rule), repr(model.setup), worse)
-
-    def _kept(self, retests: list[_Retest]) -> list[_Retest]:
-        if retests != _read(self._home, self._watcher):
-            record = _Retests(tuple(retests))
-            write_record(_path(self._home, self._watcher), record, version=FORMAT_VERSION)
-        return retests
+        return Retest(rule.name, _digest(rule), repr(model.setup), worse)
 
     def _tell(self, event: Note | WarningEvent) -> None:
         if event.text not in self._told:
@@ -194,12 +174,3 @@ class _Retester:
 
 def _digest(rule: "Rule") -> str:
     return hashlib.sha256(ascii(rule).encode()).hexdigest()[:16]
-
-
-def _path(home: Home, watcher: str) -> Path:
-    return watcher_folder(home, watcher) / "retests.json"
-
-
-def _read(home: Home, watcher: str) -> list[_Retest]:
-    record = read_record(_path(home, watcher), _Retests, version=FORMAT_VERSION)
-    return list(record.retests) if record else []

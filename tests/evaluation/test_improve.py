@@ -17,6 +17,7 @@ from jetson_kit.evaluation.proposals import question_about
 from jetson_kit.evaluation.teaching import teach
 from jetson_kit.host.home import Home
 from jetson_kit.watch.events import RulesApplied
+from jetson_kit.watch.problems import watch_problems
 from jetson_kit.watch.settings import Rule, read_settings
 from tests.client import scripted
 from tests.testbed import wait_until
@@ -242,3 +243,21 @@ def test_a_running_watch_tests_its_rule_again_after_a_switch(
         model.models = [model.models[0] | {"weights": "third"}]
         hears("files are not here")
     wait_until(lambda: "retest" not in [each.name for each in threading.enumerate()])
+
+
+def test_watch_and_status_say_that_a_rule_got_worse(spaces, model, kit):
+    words = spaces, "--alert", "Is there a car?", "--when", "no", "--url", model.url
+    (spaces / "yes").rename(spaces / "empty")
+    (spaces / "no").rename(spaces / "yes")
+    (spaces / "empty").rename(spaces / "no")
+    toml = kit.json("eval", *words)["rules"][0]["toml"]
+    model.default = lambda _: scripted.first_token({"Yes": 0.9, "No": 0.1})
+    model.models = [model.models[0] | {"engine": "llama.cpp"}]
+    config = pasted(f'name = "site"\n{toml}\n[[camera]]\nsource = "{spaces}/no/00.png"', kit.folder)
+    assert "got worse" in kit.run("watch", "--config", config, "--url", model.url).stderr
+    camera = {"name": "c", "status": "ok", "rules": [{"rule": "alert"}]}
+    figures = {"name": "site", "cameras": [camera], "outputs": []}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("JETSON_COSMOS_HOME", str(kit.home))
+        (problem,) = watch_problems(figures | {"server_error": None, "overloaded": False})
+    assert problem.kind == "rule" and "the engine is llama.cpp instead of vllm" in problem.message

@@ -51,6 +51,11 @@ def test_one_good_question_is_found_and_turned_round(seed):
     assert (finding.recipe.main, finding.recipe.turned, finding.recipe.clues) == (3, True, ())
 
 
+def test_the_users_own_question_is_turned_round_if_it_runs_backwards():
+    finding = run(*scores(0, -6, 0))
+    assert is_offered(finding) and (finding.recipe.main, finding.recipe.turned) == (0, True)
+
+
 def test_a_clue_cancels_what_misleads_the_question():
     table, is_yes = scores(0, 5, 0, 0)
     light = scores(1, 0)[0][:, 0] * 8
