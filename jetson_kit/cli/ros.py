@@ -52,11 +52,17 @@ def ros(
             alternatives=["put --ros-args before the arguments that are ROS's"],
         )
     require_ros()
+    from jetson_kit.evaluation.retest import retesting
+    from jetson_kit.host.home import Home
     from jetson_kit.ros.node import run_node
     from jetson_kit.ros.parameters import settings_from
 
     questions = {"alert": alert or [], "prompt": prompt or []}
     base = partial(settings_from, config, image or [], questions, url)
     set_oom_score(CLIENT_SCORE)
-    with reporting() as emit, showing(as_json) as (show, listeners):
-        run_node(base, config, ctx.args, show, listeners, emit)
+    with (
+        reporting() as emit,
+        showing(as_json) as (show, listeners),
+        retesting(Home.current(), emit) as retester,
+    ):
+        run_node(base, config, ctx.args, show, [*listeners, retester], emit)

@@ -197,6 +197,8 @@ def watch(
 
     Write a password as ${VARIABLE}, in single quotes, to keep it out of the process list.
     """
+    from jetson_kit.evaluation.retest import retesting
+    from jetson_kit.host.home import Home
     from jetson_kit.host.oom import CLIENT_SCORE, set_oom_score
     from jetson_kit.watch import run
     from jetson_kit.watch.settings.flags import settings_from
@@ -237,5 +239,9 @@ def watch(
     file = SettingsFile(config, load) if config else None
     settings = load()
     set_oom_score(CLIENT_SCORE)
-    with reporting() as emit, showing(as_json) as (show, listeners):
-        run.watch(settings, show, emit, file=file, listeners=listeners)
+    with (
+        reporting() as emit,
+        showing(as_json) as (show, listeners),
+        retesting(Home.current(), emit) as retester,
+    ):
+        run.watch(settings, show, emit, file=file, listeners=[*listeners, retester])

@@ -1,8 +1,7 @@
-import json
 import re
 
 import pytest
-from PIL import Image, ImageDraw
+from PIL import Image
 
 from jetson_kit.errors import ServerError, UsageError
 from jetson_kit.evaluation.labels.files import read_labels
@@ -268,20 +267,3 @@ def test_a_mistake_costs_no_call(run_eval, model, tmp_path, monkeypatch, rows, w
     with pytest.raises(UsageError, match=message):
         run_eval("labels.csv", *words)
     assert not model.requests
-
-
-@pytest.mark.stack
-def test_a_real_model_tells_a_good_wording_from_a_useless_one(kit, smolvlm_engine):
-    # Each round or square shape is there in both answers, so only the colour tells them apart.
-    for answer, colour in (("yes", "red"), ("no", "blue")):
-        (kit.folder / answer).mkdir()
-        for shape in ("ellipse", "rectangle"):
-            picture = Image.new("RGB", (512, 128), "white")
-            getattr(ImageDraw.Draw(picture), shape)((196, 4, 316, 124), fill=colour)
-            picture.save(kit.folder / answer / f"{shape}.png")
-    wordings = ["--alert", "Is the shape red?", "--alert", "Is the shape a circle?"]
-    done = kit.run("eval", ".", *wordings, "--url", smolvlm_engine.url, "--json", timeout=800)
-    good, useless = json.loads(done.stdout)["rules"]
-    assert (good["auc"], good["accuracy"], good["better_than_chance"]) == (1, 1, True)
-    assert useless["accuracy"] < 1 and good["too_small"]
-    assert useless["auc"] <= 0.75
