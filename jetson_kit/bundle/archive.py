@@ -10,14 +10,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
-from jetson_kit.bundle.contents import first_steps
+from jetson_kit.bundle.contents import RULES, first_steps
 from jetson_kit.errors import InputError, UnsupportedError
 from jetson_kit.formats import check_version
 from jetson_kit.store.manifest import FileEntry, stays_inside
 from jetson_kit.units import GIB, MIB
 
 FORMAT = "jetson-cosmos bundle"
-VERSION = 1
+VERSION = 2
+"""It adds the rules. A bundle without them is of version 1, which every release installs."""
 FAT32_LIMIT = 4 * GIB - 1
 
 _INDEX, _INDEX_HASH = "bundle.json", "bundle.sha256"
@@ -57,7 +58,8 @@ def write_archive(
 
 def _index(contents: Any, members: list[FileEntry]) -> bytes:
     listed = [{"path": each.path, "size": each.size, "sha256": each.sha256} for each in members]
-    document = {"format": FORMAT, "version": VERSION, "contents": contents, "members": listed}
+    version = VERSION if any(each.path.startswith(RULES) for each in members) else 1
+    document = {"format": FORMAT, "version": version, "contents": contents, "members": listed}
     return json.dumps(document, indent=1).encode()
 
 

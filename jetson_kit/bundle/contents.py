@@ -11,6 +11,7 @@ WHEELS = f"{KIT}wheels/"
 SCRIPTS = "webui-scripts/"
 MODEL = "model/"
 IMAGE = "image.tar"
+RULES = "rules/"
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,8 @@ class Contents:
     """The environments whose wheels it holds."""
     limits: dict[str, int | float | str]
     """The other choices, as `config.toml` writes them."""
+    rule_variables: tuple[str, ...] | None = None
+    """What its rules file needs to be set. None if it has no such file."""
 
 
 def first_steps(bundle: Path) -> str:

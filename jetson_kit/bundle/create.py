@@ -14,6 +14,7 @@ from jetson_kit.bundle.archive import Member, write_archive
 from jetson_kit.bundle.contents import (
     IMAGE,
     MODEL,
+    RULES,
     SCRIPTS,
     BundledImage,
     BundledModel,
@@ -24,11 +25,13 @@ from jetson_kit.bundle.installer import gather_packages
 from jetson_kit.bundle.target import job_for, name_target
 from jetson_kit.bundle.workspace import workspace
 from jetson_kit.catalog.schema import Image
+from jetson_kit.deploy.watch_rules import portable_rules
 from jetson_kit.engines.registry import engine_of
 from jetson_kit.errors import InputError, UsageError
-from jetson_kit.events import Emit, Note
+from jetson_kit.events import Emit, Note, WarningEvent
 from jetson_kit.host import checks, docker
 from jetson_kit.host.facts import read_facts
+from jetson_kit.host.files import write_atomically
 from jetson_kit.host.home import Home
 from jetson_kit.planning.budget import first_plan
 from jetson_kit.planning.detect import detect
@@ -42,6 +45,7 @@ from jetson_kit.store.hashing import chunks_of
 from jetson_kit.store.manifest import FileEntry, Manifest, read_manifest
 from jetson_kit.store.meter import Meter
 from jetson_kit.units import KIB, MIB
+from jetson_kit.watch.reservation import with_cameras
 from jetson_kit.webui import page_scripts
 
 _PACKAGES_BYTES = 250 * MIB
@@ -64,12 +68,18 @@ def create_bundle(
     ask: AskForKey | None = None,
     *,
     with_packages: bool = True,
+    watch: Path | None = None,
 ) -> Contents:
     _check_choices(choices)
     destination.check_destination(path)
     catalog = catalog_of(home)
     target = name_target(catalog, detect(read_facts(), catalog), choices.profile, l4t)
     job = job_for(target, home, catalog, choices)
+    rules = portable_rules(watch) if watch else None
+    if rules:
+        job = with_cameras(job, "watch", rules.settings)
+        for warning in rules.warnings:
+            emit(WarningEvent(warning))
     of_engine = None if job.image else engine_of(job).extra
     extras = ("webui", *filter(None, [of_engine])) if with_packages else ()
     with ExitStack() as stack:
@@ -100,9 +110,14 @@ def create_bundle(
         model = BundledModel(
             job.checkpoint.name, job.checkpoint.source, manifest.revision if manifest else ""
         )
+        for name, text in rules.files.items() if rules else ():
+            write_atomically(work / RULES / name, text)
         parts = _file_parts(home, job, work, with_packages)
         image = _add_image(parts, home, job, wanted, target, emit) if wanted else None
-        contents = Contents(__version__, target, job.engine, model, image, extras, _limits(choices))
+        variables = tuple(rules.variables) if rules else None
+        contents = Contents(
+            __version__, target, job.engine, model, image, extras, _limits(choices), variables
+        )
         _write(path, contents, parts, manifest, emit)
     return contents
 

@@ -3,9 +3,11 @@
 import json
 import re
 from collections.abc import Mapping
+from itertools import count
 from pathlib import Path
 
 from jetson_kit.errors import UsageError
+from jetson_kit.events import Emit, Note
 from jetson_kit.host.files import write_atomically
 from jetson_kit.host.home import Home
 from jetson_kit.text import read_text
@@ -59,3 +61,13 @@ def draft_settings(home: Home, settings: Settings, work: Path) -> str:
 def save_settings(home: Home, text: str) -> None:
     path = settings_file(home).resolve()
     write_atomically(path, text, mode=path.stat().st_mode & 0o777 if path.exists() else 0o644)
+
+
+def replace_keeping(path: Path, content: bytes, emit: Emit) -> None:
+    """A file with other content is kept under a new name, since the site may have edited it."""
+    if path.is_file() and path.read_bytes() != content:
+        names = (path.with_name(f"{path.name}.before-bundle-{number}") for number in count(1))
+        kept = next(name for name in names if not name.exists())
+        write_atomically(kept, path.read_bytes(), mode=0o600)
+        emit(Note(f"The bundle replaces {path}. The earlier file is kept as {kept.name}."))
+    write_atomically(path, content)

@@ -13,10 +13,20 @@ from pydantic import TypeAdapter, ValidationError
 from jetson_kit import __version__
 from jetson_kit.bundle import defaults, image_transfer
 from jetson_kit.bundle.archive import Archive, open_archive
-from jetson_kit.bundle.contents import IMAGE, KIT, MODEL, SCRIPTS, WHEELS, Contents, first_steps
+from jetson_kit.bundle.contents import (
+    IMAGE,
+    KIT,
+    MODEL,
+    RULES,
+    SCRIPTS,
+    WHEELS,
+    Contents,
+    first_steps,
+)
 from jetson_kit.bundle.target import own_python, refuse_another_machine
 from jetson_kit.bundle.workspace import workspace
 from jetson_kit.catalog.schema import Catalog
+from jetson_kit.deploy.watch_rules import CA_FILE, RULES_FILE
 from jetson_kit.errors import KitError, UnsupportedError
 from jetson_kit.events import Emit, Note, WarningEvent
 from jetson_kit.host import checks, docker
@@ -80,6 +90,8 @@ def install_bundle(home: Home, path: Path, emit: Emit) -> Contents:
                 for script in (work / SCRIPTS).glob("*.js"):
                     write_atomically(scripts_folder(home) / script.name, script.read_bytes())
                 defaults.save_settings(home, settings)
+                for file in (work / RULES).glob("*"):
+                    defaults.replace_keeping(home.config / file.name, file.read_bytes(), emit)
                 undo.pop_all()
     emit(Note(f"Its model and settings are now the defaults, in {defaults.settings_file(home)}."))
     if Daemon(home, "server").pid():
@@ -95,7 +107,7 @@ def _contents_of(archive: Archive) -> Contents:
     image = contents.image
     releases = [contents.site.l4t or "0", *((image.min_l4t, image.below_l4t) if image else ())]
     # These become the names of folders and settings.
-    names = [contents.model.name, *contents.extras]
+    names = [contents.model.name, *contents.extras, *(contents.rule_variables or ())]
     if not (
         all(map(_NAME.fullmatch, names))
         and all(map(_RELEASE.fullmatch, releases))
@@ -103,7 +115,8 @@ def _contents_of(archive: Archive) -> Contents:
     ):
         raise archive.damaged("Its description has a name that is not allowed.")
     paths = {member.path for member in archive.members}
-    if strays := sorted(p for p in paths - {IMAGE} if not p.startswith((KIT, SCRIPTS, MODEL))):
+    single = {IMAGE, RULES + RULES_FILE, RULES + CA_FILE}
+    if strays := sorted(p for p in paths - single if not p.startswith((KIT, SCRIPTS, MODEL))):
         raise archive.damaged(f"{strays[0]!r} does not belong in a bundle.")
     if bool(image) != (IMAGE in paths):
         raise archive.damaged("Its description and its image disagree.")

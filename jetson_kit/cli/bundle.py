@@ -39,6 +39,12 @@ def create(
             help="The L4T (Jetson Linux) release of the target board, such as 36.5.",
         ),
     ] = None,
+    watch: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="Also pack this file of cameras and rules. Its secrets stay out."
+        ),
+    ] = None,
     no_packages: Annotated[
         bool,
         typer.Option(
@@ -54,7 +60,14 @@ def create(
 
     with reporting() as emit:
         contents = create_bundle(
-            Home.current(), file, choices, l4t, emit, key_prompt(), with_packages=not no_packages
+            Home.current(),
+            file,
+            choices,
+            l4t,
+            emit,
+            key_prompt(),
+            with_packages=not no_packages,
+            watch=watch,
         )
     size = file.stat().st_size
     if as_json:
@@ -73,6 +86,7 @@ def install(
 ) -> None:
     """Verify a bundle, install it, and make its model the default. It needs no network."""
     from jetson_kit.bundle.install import install_bundle
+    from jetson_kit.deploy.watch_rules import RULES_FILE
 
     with reporting() as emit:
         contents = install_bundle(Home.current(), file, emit)
@@ -82,6 +96,11 @@ def install(
     say(f"{contents.model.name} is installed.")
     page = ", then jetson-cosmos webui --offline" if contents.extras else ""
     say(f"  Next: jetson-cosmos serve --offline --detach{page}")
+    if (variables := contents.rule_variables) is not None:
+        rules = shlex.quote(str(Home.current().config / RULES_FILE))
+        say(f"  To run its rules from boot: jetson-cosmos service install --watch {rules}")
+        if variables:
+            say(f"  Before that: export {' '.join(f'{name}=...' for name in variables)}")
 
 
 def _described(contents: "Contents") -> dict[str, Any]:
@@ -91,4 +110,6 @@ def _described(contents: "Contents") -> dict[str, Any]:
         "model": contents.model.name,
         "engine": contents.engine,
         "image": contents.image.tag if contents.image else None,
+        "rules": contents.rule_variables is not None,
+        "variables": list(contents.rule_variables or ()),
     }

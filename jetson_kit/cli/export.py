@@ -33,6 +33,12 @@ _SUPERVISOR_FLAGS = ("replan", "hang_timeout", "allow_image_download", "allow_en
 
 @dataclass(frozen=True)
 class _FleetFlags:
+    watch: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="Also run this file of cameras and rules. Its secrets stay out."
+        ),
+    ] = None
     model_dir: Annotated[
         Path | None,
         typer.Option(
@@ -44,7 +50,7 @@ class _FleetFlags:
     kit_image: Annotated[
         str | None,
         typer.Option(
-            metavar="NAME:TAG", help="The gateway's image in your registry, built from docker/kit."
+            metavar="NAME:TAG", help="The kit's image in your registry, built from docker/kit."
         ),
     ] = None
 
@@ -53,7 +59,7 @@ class _FleetFlags:
     epilog="Example: jetson-cosmos export compose --profile super-nano", no_args_is_help=True
 )
 def export(ctx: typer.Context) -> None:
-    """Print files for Docker Compose, systemd or Kubernetes. It needs no Docker or network."""
+    """Print files for Docker Compose, systemd, Kubernetes or Prometheus. It needs no network."""
     leave_sudo(ctx)
 
 
@@ -121,12 +127,40 @@ def systemd(
     _show(exported, as_json, [])
 
 
+@app.command(epilog="Example: jetson-cosmos export monitoring --output monitoring/")
+def monitoring(
+    output: Annotated[
+        Path | None,
+        typer.Option(metavar="FOLDER", help="Write the two files there. Default: print them."),
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Print alert rules for Prometheus, and a Grafana dashboard with a row for each site."""
+    from jetson_kit.deploy.monitoring import monitoring_files
+    from jetson_kit.host.files import write_atomically
+
+    files = monitoring_files()
+    for name, text in files.items() if output else ():
+        write_atomically(path := Path(output or "", name), text)
+        tell(f"Wrote {path}.")
+    if as_json or not output:
+        _show_files(files, True, [], as_json)
+
+
 @app.command(hidden=True, epilog="Example: jetson-cosmos export prepare /weights /models/m c.json")
-def prepare(weights: Path, view: Path, changes: Path, key_file: Path | None = None) -> None:
+def prepare(
+    weights: Path,
+    view: Path,
+    changes: Path,
+    key_file: Path | None = None,
+    watch_home: Path | None = None,
+) -> None:
     """The first step of the compose and Kubernetes exports, which runs on each board."""
     from jetson_kit.deploy import prepare_step
 
     prepare_step.prepare(Home.current(), weights, view, changes, key_file)
+    if watch_home:
+        prepare_step.prepare_watch_home(watch_home)
 
 
 def _fleet_options(
@@ -147,7 +181,9 @@ def _fleet_options(
         *as_arguments(ctx, GatewayFlags),
     ]
     gateway = GatewayOptions(flags.host, flags.port, tuple(words))
-    return FleetOptions(choices, gateway, flags.offline, fleet.kit_image, fleet.model_dir)
+    return FleetOptions(
+        choices, gateway, flags.offline, fleet.kit_image, fleet.model_dir, fleet.watch
+    )
 
 
 def _unused(flags: ServeFlags) -> list[str]:
@@ -159,9 +195,13 @@ def _unused(flags: ServeFlags) -> list[str]:
 
 
 def _show(exported: "Export", as_json: bool, further_warnings: list[str]) -> None:
-    files, warnings = exported.files, [*exported.warnings, *further_warnings]
+    warnings = [*exported.warnings, *further_warnings]
+    _show_files(exported.files, exported.plan.proven, warnings, as_json)
+
+
+def _show_files(files: dict[str, str], proven: bool, warnings: list[str], as_json: bool) -> None:
     if as_json:
-        say_json({"files": files, "proven": exported.plan.proven, "warnings": warnings})
+        say_json({"files": files, "proven": proven, "warnings": warnings})
     elif len(files) == 1:
         say(*files.values(), end="")
     else:

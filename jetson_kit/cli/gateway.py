@@ -126,6 +126,16 @@ def gateway(
             help="Run the self-test at this interval, and answer 503 while the engine fails it.",
         ),
     ] = None,
+    metrics_port: Annotated[
+        int | None,
+        typer.Option(
+            min=1,
+            max=65535,
+            metavar="N",
+            help="Also serve the metrics on this port of --host, where they need no key.",
+            rich_help_panel="Monitoring",
+        ),
+    ] = None,
     *,
     shared: GatewayFlags,
     as_json: JsonFlag = False,
@@ -160,6 +170,8 @@ def gateway(
                 raise UsageError(
                     "--upstream names the gateway itself.", next_step="give it another --port"
                 )
+            if metrics_port:
+                running.serve_metrics(metrics_port)
             if as_json:
                 say_json({"url": f"{running.url}/v1"})
             track_engine(running, config, emit, threading.Event())

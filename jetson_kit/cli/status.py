@@ -5,7 +5,8 @@ import typer
 
 from jetson_kit.cli.app import command_app
 from jetson_kit.cli.output import JsonFlag, say_json, say_rows
-from jetson_kit.cli.watch_status import show_watches
+from jetson_kit.cli.watch_status import show_problems, show_watches
+from jetson_kit.deploy.board_problems import board_problems
 from jetson_kit.host.facts import read_memory
 from jetson_kit.host.home import Home
 from jetson_kit.host.plan_summary import PlanSummary
@@ -17,12 +18,20 @@ from jetson_kit.watch.history.running import running_watches
 app = command_app()
 
 
-@app.command(epilog="Example: jetson-cosmos status --json")
+@app.command(epilog="Example: jetson-cosmos status --check")
 def status(
     name: Annotated[
         str | None,
         typer.Option("--name", metavar="NAME", help="Show only the watch with this name."),
     ] = None,
+    check: Annotated[
+        bool,
+        typer.Option(
+            "--check",
+            help="Exit with 1 unless the server, the cameras, the outputs and the disk are well, "
+            "and the checks keep up.",
+        ),
+    ] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Show the server's state, plan, memory, restarts and last failure, and each watch."""
@@ -31,7 +40,14 @@ def status(
     document = status_document(home, record, name)
     if as_json:
         say_json(document)
-        return
+    else:
+        _show(document, record)
+        show_problems(document["problems"], check)
+    if check and document["problems"]:
+        raise typer.Exit(1)
+
+
+def _show(document: dict[str, Any], record: ServerRecord) -> None:
     failure, memory = document["last_failure"], document["memory"]
     available, total = (format_size(memory[f"{key}_mib"] * MIB) for key in ("available", "total"))
     rows = {
@@ -54,7 +70,7 @@ def status(
 
 
 def status_document(home: Home, record: ServerRecord, watch: str | None = None) -> dict[str, Any]:
-    memory = read_memory()
+    memory, watches = read_memory(), running_watches(home, watch)
     webui, dashboard = current_page(home, "webui"), current_page(home, "dashboard")
     return {
         **{key: value for key, value in asdict(record.masked()).items() if key != "choices"},
@@ -65,7 +81,8 @@ def status_document(home: Home, record: ServerRecord, watch: str | None = None) 
         },
         "webui": webui.url if webui else None,
         "dashboard": dashboard.url if dashboard else None,
-        "watches": running_watches(home, watch),
+        "watches": watches,
+        "problems": [each.document() for each in board_problems(home, record, watches, watch)],
     }
 
 

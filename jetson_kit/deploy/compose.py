@@ -11,9 +11,12 @@ from jetson_kit.deploy.stack import (
     KEY_VARIABLE,
     NAME,
     PREPARED,
+    RULES,
     START_ALLOWANCE_S,
+    WATCH_HOME,
     WEIGHTS,
     Stack,
+    Watch,
 )
 from jetson_kit.deploy.yaml_text import literal, yaml_text
 from jetson_kit.engines.container import LOG_OPTIONS, flag_groups
@@ -23,22 +26,28 @@ _KEY_FILE = "/run/secrets/api_key"
 _ENGINE_KEY_FILE = f"{PREPARED}/.engine-key"
 _PID_FILE = "/tmp/jetson-cosmos-engine.pid"
 _UPSTREAM_KEY_VARIABLE = "JETSON_COSMOS_UPSTREAM_KEY"
+_HISTORY = f"history:{WATCH_HOME}"
+_VIDEO_GROUP = "44"
 _NO_NEW_PRIVILEGES = ["no-new-privileges:true"]
 
 
 def compose_text(stack: Stack) -> str:
     secrets = {"api_key": KEY_VARIABLE}
     secrets |= {each.key: each.variable for each in secrets_in(stack.engine.launch.command)}
+    services = {"prepare": _prepare(stack), "engine": _engine(stack), "gateway": _gateway(stack)}
+    configs = {"changes": stack.changes.text}
+    volumes = ["prepared", *stack.engine.launch.volumes]
+    if watch := stack.watch:
+        services["watch"] = _watch(stack, watch)
+        secrets |= {f"watch_{variable}": variable for variable in watch.variables}
+        configs |= watch.files
+        volumes.append("history")
     document = {
         "name": NAME,
-        "services": {
-            "prepare": _prepare(stack),
-            "engine": _engine(stack),
-            "gateway": _gateway(stack),
-        },
-        "configs": {"changes": {"content": stack.changes.text}},
+        "services": services,
+        "configs": {name: {"content": text} for name, text in configs.items()},
         "secrets": {key: {"environment": variable} for key, variable in secrets.items()},
-        "volumes": {name: {} for name in ("prepared", *stack.engine.launch.volumes)},
+        "volumes": {name: {} for name in volumes},
     }
     usage = f"Set {' and '.join(secrets.values())}, then: docker compose up --detach --wait"
     return yaml_text([*stack.notes, usage], literal(document))
@@ -53,7 +62,7 @@ def _prepare(stack: Stack) -> dict[str, Any]:
         "network_mode": "none",
         "security_opt": _NO_NEW_PRIVILEGES,
         "configs": [{"source": "changes", "target": CHANGES}],
-        "volumes": [_weights(stack), f"prepared:{PREPARED}"],
+        "volumes": [_weights(stack), f"prepared:{PREPARED}", *([_HISTORY] if stack.watch else [])],
         "labels": _labels(stack),
     }
 
@@ -65,8 +74,6 @@ def _engine(stack: Stack) -> dict[str, Any]:
     secrets = secrets_in(launch.command)
     files |= {each.variable: f"/run/secrets/{each.key}" for each in secrets}
     command, secret_flags = _split_off_secrets(launch.command)
-    host = _reachable_host(stack)
-    gateway_url = f"http://{f'[{host}]' if ':' in host else host}:{stack.gateway.port}"
     # Docker restarts a container that has ended, and never one that is only unhealthy.
     end_engine = f'kill -KILL "$(cat {_PID_FILE})"'
     return {
@@ -86,7 +93,7 @@ def _engine(stack: Stack) -> dict[str, Any]:
             *(f"{name}:{path}" for name, path in launch.volumes.items()),
         ],
         "labels": _labels(stack),
-        **_long_running(engine_probe(stack.engine_health_url, gateway_url, end_engine)),
+        **_long_running(engine_probe(stack.engine_health_url, _gateway_url(stack), end_engine)),
     }
 
 
@@ -114,6 +121,11 @@ def _reachable_host(stack: Stack) -> str:
     return {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(stack.gateway.host, stack.gateway.host)
 
 
+def _gateway_url(stack: Stack) -> str:
+    host = _reachable_host(stack)
+    return f"http://{f'[{host}]' if ':' in host else host}:{stack.gateway.port}"
+
+
 def _gateway(stack: Stack) -> dict[str, Any]:
     host, port = stack.gateway.host, stack.gateway.port
     return {
@@ -130,19 +142,41 @@ def _gateway(stack: Stack) -> dict[str, Any]:
     }
 
 
-def _long_running(probe: list[str]) -> dict[str, Any]:
+def _watch(stack: Stack, watch: Watch) -> dict[str, Any]:
+    """It does not wait for the model: what the cameras show meanwhile is checked afterwards."""
+    files = {variable: f"/run/secrets/watch_{variable}" for variable in watch.variables}
+    return {
+        **_kit_image(stack),
+        "init": True,
+        "entrypoint": _with_keys({KEY_VARIABLE: _KEY_FILE, **files}),
+        "command": watch.command(_gateway_url(stack)),
+        "environment": {"JETSON_COSMOS_HOME": WATCH_HOME},
+        "cap_drop": ["ALL"],
+        "security_opt": _NO_NEW_PRIVILEGES,
+        "secrets": ["api_key", *(f"watch_{variable}" for variable in watch.variables)],
+        "configs": [{"source": name, "target": f"{RULES}/{name}"} for name in watch.files],
+        # A rule's hours are in the board's time.
+        "volumes": [_HISTORY, _read_only("/etc/localtime", "/etc/localtime")],
+        **({"devices": watch.devices, "group_add": [_VIDEO_GROUP]} if watch.devices else {}),
+        "labels": {f"{NAME}.rules": watch.digest},
+        **_long_running(),
+    }
+
+
+def _long_running(probe: Sequence[str] = ()) -> dict[str, Any]:
+    healthcheck = {
+        "test": ["CMD", *probe],
+        "interval": "10s",
+        "timeout": "10s",
+        "retries": 6,
+        "start_period": f"{START_ALLOWANCE_S}s",
+    }
     return {
         # JetPack 6's kernel cannot publish ports under Docker 28.
         "network_mode": "host",
         "depends_on": {"prepare": {"condition": "service_completed_successfully"}},
         "restart": "unless-stopped",
-        "healthcheck": {
-            "test": ["CMD", *probe],
-            "interval": "10s",
-            "timeout": "10s",
-            "retries": 6,
-            "start_period": f"{START_ALLOWANCE_S}s",
-        },
+        **({"healthcheck": healthcheck} if probe else {}),
         "logging": {"driver": "json-file", "options": LOG_OPTIONS},
     }
 
@@ -168,10 +202,14 @@ def _kit_image(stack: Stack) -> dict[str, str]:
 
 
 def _weights(stack: Stack) -> dict[str, Any]:
+    return _read_only(str(stack.weights), WEIGHTS)
+
+
+def _read_only(source: str, target: str) -> dict[str, Any]:
     return {
         "type": "bind",
-        "source": str(stack.weights),
-        "target": WEIGHTS,
+        "source": source,
+        "target": target,
         "read_only": True,
         "bind": {"create_host_path": False},
     }

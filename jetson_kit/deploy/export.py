@@ -1,20 +1,23 @@
 """`export compose` and `export kubernetes`."""
 
 import ipaddress
+import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from jetson_kit import __version__
 from jetson_kit.deploy.changes import changes_of
 from jetson_kit.deploy.compose import compose_text
-from jetson_kit.deploy.kubernetes import kubernetes_text
-from jetson_kit.deploy.stack import NAME, GatewayOptions, Stack, engine_port
+from jetson_kit.deploy.kubernetes import WATCH_METRICS_PORT, kubernetes_text
+from jetson_kit.deploy.stack import NAME, GatewayOptions, Stack, Watch, engine_port
+from jetson_kit.deploy.watch_rules import PortableRules, portable_rules
 from jetson_kit.engines.secret_flags import secrets_in
 from jetson_kit.errors import UnsupportedError, UsageError
 from jetson_kit.events import Emit
 from jetson_kit.host.home import Home
 from jetson_kit.host.learned import load_learned
 from jetson_kit.host.network import is_loopback
+from jetson_kit.media.addresses import VARIABLE
 from jetson_kit.planning.budget import GATEWAY_BYTES
 from jetson_kit.planning.plan import Choices, Job, Plan
 from jetson_kit.planning.remember import starting_plan
@@ -26,9 +29,11 @@ from jetson_kit.prepare.plans import memory_now, plan_job
 from jetson_kit.prepare.refusals import refuse_unless_it_reasons
 from jetson_kit.store.library import check_folder
 from jetson_kit.units import MIB, format_size
+from jetson_kit.watch.reservation import with_cameras
 
 KIT_IMAGE = f"{NAME}:{__version__}"
 _FIRST_USER_PORT = 1024
+_USB_CAMERA = re.compile(r"/dev/(video\d+|v4l/[^:]+)")
 # From docs.k3s.io/reference/resource-profiling.
 _K3S_AGENT_BYTES = 275 * MIB
 
@@ -48,6 +53,7 @@ class FleetOptions:
     offline: bool = False
     kit_image: str | None = None
     model_dir: Path | None = None
+    watch: Path | None = None
 
 
 def plan_to_export(home: Home, job: Job, emit: Emit) -> Plan:
@@ -72,7 +78,8 @@ def compose(home: Home, options: FleetOptions, emit: Emit) -> Export:
             f"The gateway does not run as root, so it cannot take port {options.gateway.port}.",
             next_step=f"give --port {_FIRST_USER_PORT} or above",
         )
-    stack, plan, warnings = _stack(home, options, emit)
+    rules = _rules(options.watch, takes_usb=True) if options.watch else None
+    stack, plan, warnings = _stack(home, options, rules, emit)
     if variables := [each.variable for each in secrets_in(stack.engine.launch.command)]:
         warnings.append(f"Secrets are not exported. Set {', '.join(variables)} for docker compose.")
     if not stack.engine.launch.key_variable:
@@ -93,11 +100,18 @@ def kubernetes(home: Home, options: FleetOptions, emit: Emit) -> Export:
             next_step="give --host 0.0.0.0",
             alternatives=["leave out --host, to serve only the cluster's own pods"],
         ) from None
-    stack, plan, warnings = _stack(home, options, emit)
+    rules = _rules(options.watch, takes_usb=False) if options.watch else None
+    node_variable = _for_every_node(rules) if rules else None
+    stack, plan, warnings = _stack(home, options, rules, emit)
+    if rules and not node_variable:
+        warnings.append(
+            f"Every node would report as {rules.tables['name']}. To name each watch after its "
+            'node, leave out name, or write name = "${SITE}".'
+        )
     if keys := [each.key for each in secrets_in(stack.engine.launch.command)]:
         warnings.append(f"Secrets are not exported. Add {', '.join(keys)} to the Secret {NAME}.")
     spare = plan.memory.available - stack.engine_bytes - stack.gateway_bytes
-    spare -= itemised(plan)["system"]
+    spare -= itemised(plan)["system"] + (stack.watch.memory_bytes if stack.watch else 0)
     if plan.memory.shared and spare < _K3S_AGENT_BYTES:
         warnings.append(
             f"This pod leaves {format_size(max(spare, 0))} of memory free, and a k3s agent takes "
@@ -105,11 +119,40 @@ def kubernetes(home: Home, options: FleetOptions, emit: Emit) -> Export:
             "--reserve 300M. An 8 GB board then needs a smaller model. "
             "Run the k3s server on another machine."
         )
-    return Export({f"{NAME}.yaml": kubernetes_text(stack, host_ip)}, plan, warnings)
+    return Export({f"{NAME}.yaml": kubernetes_text(stack, host_ip, node_variable)}, plan, warnings)
 
 
-def _stack(home: Home, options: FleetOptions, emit: Emit) -> tuple[Stack, Plan, list[str]]:
-    job = jobs.make_job(home, options.choices)
+def _rules(file: Path, *, takes_usb: bool) -> PortableRules:
+    rules = portable_rules(file)
+    for number, source in rules.local_cameras.items():
+        if not (takes_usb and _USB_CAMERA.fullmatch(source)):
+            raise UnsupportedError(
+                f"Camera {number} of {file} cannot be read in this export's container, which takes "
+                f"network cameras{' and USB cameras' if takes_usb else ''}.",
+                next_step=f"jetson-cosmos export systemd --watch {file}",
+            )
+    # The rules ask the exported gateway, and their files lie on the volume.
+    for key in ("url", "model"):
+        rules.tables.pop(key, None)
+    rules.tables.get("evidence", {}).pop("folder", None)
+    return rules
+
+
+def _for_every_node(rules: PortableRules) -> str | None:
+    """Gives the variable that takes the node's name: the last in the watch's name."""
+    rules.tables["metrics"] = {"port": WATCH_METRICS_PORT, "host": "0.0.0.0"}
+    variables: list[str] = VARIABLE.findall(rules.tables.setdefault("name", "${NODE_NAME}"))
+    return variables[-1] if variables else None
+
+
+def _stack(
+    home: Home, options: FleetOptions, rules: PortableRules | None, emit: Emit
+) -> tuple[Stack, Plan, list[str]]:
+    job, watch = jobs.make_job(home, options.choices), None
+    if rules:
+        job = with_cameras(job, "watch", rules.settings)
+        size = job.target.reservation.size if job.target.reservation else 0
+        watch = Watch(rules.files, rules.variables, list(rules.local_cameras.values()), size)
     _check_exportable(job, options)
     plan = plan_to_export(home, job, emit)
     launch = launch_of(home, plan, engine_port(options.gateway.port))
@@ -136,8 +179,9 @@ def _stack(home: Home, options: FleetOptions, emit: Emit) -> tuple[Stack, Plan, 
             f"{NAME} {__version__}: {checkpoint.name} on {target.profile_name}.",
             f"This plan {origin}.",
         ),
+        watch=watch,
     )
-    warnings = warnings_of(plan)
+    warnings = [*warnings_of(plan), *(rules.warnings if rules else [])]
     if job.image and job.image.floating and not (job.image.digest or options.offline):
         warnings.append(
             f"The tag {job.image.tag} changes over time, so boards may pull different images. "

@@ -7,11 +7,15 @@ from jetson_kit.deploy.probes import engine_probe, gateway_probe
 from jetson_kit.deploy.stack import (
     CHANGES,
     KEY_VARIABLE,
+    KIT_USER,
     NAME,
     PREPARED,
+    RULES,
     START_ALLOWANCE_S,
+    WATCH_HOME,
     WEIGHTS,
     Stack,
+    Watch,
 )
 from jetson_kit.deploy.yaml_text import literal, yaml_text
 from jetson_kit.engines.secret_flags import mark_secrets, secrets_in
@@ -19,21 +23,32 @@ from jetson_kit.units import MIB
 
 PROFILE_LABEL = f"{NAME}/profile"
 POD_PORT = 8000
+GATEWAY_METRICS_PORT, WATCH_METRICS_PORT = 9107, 9108
 _APP = {"app.kubernetes.io/name": NAME}
 _CHANGES = PurePosixPath(CHANGES)
 _EVERY = {"periodSeconds": 10, "timeoutSeconds": 10}
-_KIT_USER = 65532
+_HISTORY_MOUNT = {"name": "history", "mountPath": WATCH_HOME}
+_UNPRIVILEGED = {
+    "runAsUser": KIT_USER,
+    "runAsNonRoot": True,
+    "readOnlyRootFilesystem": True,
+    "allowPrivilegeEscalation": False,
+    "capabilities": {"drop": ["ALL"]},
+}
 _WEIGHTS_MOUNT = {"name": "weights", "mountPath": WEIGHTS, "readOnly": True}
 
 
-def kubernetes_text(stack: Stack, host_ip: str | None) -> str:
-    """With `host_ip`, each node also offers the gateway on that address of its own."""
+def kubernetes_text(stack: Stack, host_ip: str | None, node_variable: str | None = None) -> str:
+    """With `host_ip`, each node also offers the gateway on that address of its own.
+
+    The rules find the node's name in `node_variable`.
+    """
     name, labels = f"{NAME}-{stack.profile_label}", {**_APP, PROFILE_LABEL: stack.profile_label}
     config_map = {
         "apiVersion": "v1",
         "kind": "ConfigMap",
         "metadata": {"name": name, "labels": labels},
-        "data": {_CHANGES.name: stack.changes.text},
+        "data": {_CHANGES.name: stack.changes.text, **(stack.watch.files if stack.watch else {})},
     }
     daemon_set = {
         "apiVersion": "apps/v1",
@@ -49,9 +64,15 @@ def kubernetes_text(stack: Stack, host_ip: str | None) -> str:
             "template": {
                 "metadata": {
                     "labels": labels,
-                    "annotations": {f"{NAME}/changes": stack.changes_digest},
+                    "annotations": {
+                        f"{NAME}/changes": stack.changes_digest,
+                        "prometheus.io/scrape": "true",
+                        "prometheus.io/port": str(
+                            WATCH_METRICS_PORT if stack.watch else GATEWAY_METRICS_PORT
+                        ),
+                    },
                 },
-                "spec": _pod(stack, name, host_ip),
+                "spec": _pod(stack, name, host_ip, node_variable),
             },
         },
     }
@@ -66,9 +87,9 @@ def kubernetes_text(stack: Stack, host_ip: str | None) -> str:
             "ports": [{"name": "api", "port": stack.gateway.port, "targetPort": "api"}],
         },
     }
-    more = "".join(
-        f" --from-file={each.key}=FILE" for each in secrets_in(stack.engine.launch.command)
-    )
+    keys = [each.key for each in secrets_in(stack.engine.launch.command)]
+    keys += [each for each in stack.watch.variables if each != node_variable] if stack.watch else []
+    more = "".join(f" --from-file={key}=FILE" for key in keys)
     # The device plugin's chart runs only on nodes with this label, and nothing sets it on a Jetson.
     gpu_label = " nvidia.com/gpu.present=true" if stack.on_jetson else ""
     usage = [
@@ -78,11 +99,18 @@ def kubernetes_text(stack: Stack, host_ip: str | None) -> str:
     return yaml_text([*stack.notes, *usage], config_map, daemon_set, service)
 
 
-def _pod(stack: Stack, config_map: str, host_ip: str | None) -> dict[str, Any]:
+def _pod(
+    stack: Stack, config_map: str, host_ip: str | None, node_variable: str | None
+) -> dict[str, Any]:
     runtime = stack.engine.runtime
     caches = [
         {"name": name, "hostPath": {"path": f"/var/cache/{name}", "type": "DirectoryOrCreate"}}
         for name in stack.engine.launch.volumes
+    ]
+    watch = [_watch(stack, stack.watch, node_variable)] if stack.watch else []
+    watch_volumes = [
+        {"name": "history", "hostPath": {"path": WATCH_HOME, "type": "DirectoryOrCreate"}},
+        {"name": "time-zone", "hostPath": {"path": "/etc/localtime"}},
     ]
     return {
         "nodeSelector": {
@@ -94,7 +122,7 @@ def _pod(stack: Stack, config_map: str, host_ip: str | None) -> dict[str, Any]:
         "enableServiceLinks": False,
         "automountServiceAccountToken": False,
         "initContainers": [_prepare(stack)],
-        "containers": [_engine(stack), _gateway(stack, host_ip)],
+        "containers": [_engine(stack), _gateway(stack, host_ip), *watch],
         "volumes": [
             {"name": "weights", "hostPath": {"path": str(stack.weights), "type": "Directory"}},
             {"name": "changes", "configMap": {"name": config_map}},
@@ -102,6 +130,7 @@ def _pod(stack: Stack, config_map: str, host_ip: str | None) -> dict[str, Any]:
             {"name": "shm", "emptyDir": {"medium": "Memory", "sizeLimit": "1Gi"}},
             {"name": "tmp", "emptyDir": {}},
             *caches,
+            *(watch_volumes if watch else []),
         ],
     }
 
@@ -117,6 +146,7 @@ def _prepare(stack: Stack) -> dict[str, Any]:
             _WEIGHTS_MOUNT,
             {"name": "changes", "mountPath": str(_CHANGES.parent), "readOnly": True},
             {"name": "prepared", "mountPath": PREPARED},
+            *([_HISTORY_MOUNT] if stack.watch else []),
         ],
     }
 
@@ -168,21 +198,47 @@ def _gateway(stack: Stack, host_ip: str | None) -> dict[str, Any]:
     return {
         "name": "gateway",
         **_kit_image(stack),
-        "command": literal(stack.gateway_command("0.0.0.0", POD_PORT)),
+        "command": literal(
+            [*stack.gateway_command("0.0.0.0", POD_PORT), f"--metrics-port={GATEWAY_METRICS_PORT}"]
+        ),
         "env": [_from_secret(KEY_VARIABLE, "api-key")],
-        "ports": [{"name": "api", "containerPort": POD_PORT, **on_node}],
+        "ports": [
+            {"name": "api", "containerPort": POD_PORT, **on_node},
+            {"name": "gateway-metrics", "containerPort": GATEWAY_METRICS_PORT},
+        ],
         "resources": {"requests": _memory(stack.gateway_bytes)},
         "startupProbe": {**alive, "failureThreshold": 30},
         "livenessProbe": {**alive, "failureThreshold": 6},
         "readinessProbe": {"exec": {"command": ready}, **_EVERY},
-        "securityContext": {
-            "runAsUser": _KIT_USER,
-            "runAsNonRoot": True,
-            "readOnlyRootFilesystem": True,
-            "allowPrivilegeEscalation": False,
-            "capabilities": {"drop": ["ALL"]},
-        },
+        "securityContext": _UNPRIVILEGED,
         "volumeMounts": [{"name": "tmp", "mountPath": "/tmp"}],
+    }
+
+
+def _watch(stack: Stack, watch: Watch, node_variable: str | None) -> dict[str, Any]:
+    """Edited rules reach it through the ConfigMap, so they do not restart the engine."""
+    alive = {"httpGet": {"path": "/metrics", "port": "watch-metrics"}, **_EVERY}
+    node_name = {"name": node_variable, "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}}
+    return {
+        "name": "watch",
+        **_kit_image(stack),
+        "command": watch.command(f"http://127.0.0.1:{POD_PORT}"),
+        "env": [
+            {"name": "JETSON_COSMOS_HOME", "value": WATCH_HOME},
+            _from_secret(KEY_VARIABLE, "api-key"),
+            *(node_name if v == node_variable else _from_secret(v, v) for v in watch.variables),
+        ],
+        "ports": [{"name": "watch-metrics", "containerPort": WATCH_METRICS_PORT}],
+        "resources": {"requests": _memory(watch.memory_bytes)},
+        "livenessProbe": {**alive, "initialDelaySeconds": 60, "failureThreshold": 6},
+        "securityContext": _UNPRIVILEGED,
+        "volumeMounts": [
+            {"name": "changes", "mountPath": RULES, "readOnly": True},
+            _HISTORY_MOUNT,
+            # A rule's hours are in the node's time.
+            {"name": "time-zone", "mountPath": "/etc/localtime", "readOnly": True},
+            {"name": "tmp", "mountPath": "/tmp"},
+        ],
     }
 
 

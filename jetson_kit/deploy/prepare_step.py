@@ -1,11 +1,13 @@
 """The first step of the Compose and Kubernetes exports, which runs on each board."""
 
 import json
+import os
 import secrets
 from pathlib import Path
 
 from jetson_kit import __version__
 from jetson_kit.deploy.changes import Changes
+from jetson_kit.deploy.stack import KIT_USER
 from jetson_kit.errors import InputError, UsageError
 from jetson_kit.host.files import write_atomically
 from jetson_kit.host.home import Home
@@ -43,6 +45,12 @@ def prepare(home: Home, weights: Path, view: Path, changes: Path, key_file: Path
     if key_file and not key_file.exists():
         # The gateway is another user. On the board, the volume is closed to all but root.
         write_atomically(key_file, secrets.token_urlsafe(32), mode=0o444)
+
+
+def prepare_watch_home(folder: Path) -> None:
+    """A new volume belongs to root, and the rules do not run as root."""
+    os.chown(folder, KIT_USER, KIT_USER)
+    folder.chmod(0o700)
 
 
 def _read_changes(path: Path) -> Changes:

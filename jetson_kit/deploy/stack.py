@@ -1,4 +1,4 @@
-"""What compose and Kubernetes both run: a step that prepares the model, an engine, a gateway."""
+"""What compose and Kubernetes both run: a first step, an engine, a gateway and the rules."""
 
 import hashlib
 import json
@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from jetson_kit.deploy.changes import Changes
+from jetson_kit.deploy.watch_rules import RULES_FILE
 from jetson_kit.engines.container import Container
 
 NAME = "jetson-cosmos"
@@ -15,6 +16,11 @@ WEIGHTS = "/weights"
 PREPARED = "/models"
 """A volume that gets links to the checkpoint's files, beside the changed ones."""
 CHANGES = "/etc/jetson-cosmos/changes.json"
+RULES = "/etc/jetson-cosmos/rules"
+"""The folder of the rules file."""
+WATCH_HOME = "/var/lib/jetson-cosmos"
+"""A volume with the history, the evidence and the alerts that wait."""
+KIT_USER = 65532
 KEY_VARIABLE = "JETSON_COSMOS_API_KEY"
 START_ALLOWANCE_S = 30 * 60
 
@@ -26,6 +32,24 @@ class GatewayOptions:
     host: str
     port: int
     flags: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Watch:
+    """The rules that run beside the gateway."""
+
+    files: dict[str, str]
+    variables: list[str]
+    devices: list[str]
+    """Its USB cameras."""
+    memory_bytes: int
+
+    @property
+    def digest(self) -> str:
+        return _digest(json.dumps(self.files))
+
+    def command(self, gateway_url: str) -> list[str]:
+        return [NAME, "watch", "--config", f"{RULES}/{RULES_FILE}", "--url", gateway_url]
 
 
 @dataclass(frozen=True)
@@ -46,6 +70,7 @@ class Stack:
     gateway_bytes: int
     notes: tuple[str, ...] = ()
     """For the comment at the top."""
+    watch: Watch | None = None
 
     @property
     def engine_image(self) -> str:
@@ -59,10 +84,12 @@ class Stack:
     @property
     def changes_digest(self) -> str:
         """Neither tool restarts a container because a file that it mounts has changed."""
-        return hashlib.sha256(self.changes.text.encode()).hexdigest()[:12]
+        return _digest(self.changes.text)
 
     def prepare_command(self) -> list[str]:
-        return [NAME, "export", "prepare", WEIGHTS, self.engine.launch.place.model_path, CHANGES]
+        view = self.engine.launch.place.model_path
+        home = ["--watch-home", WATCH_HOME] if self.watch else []
+        return [NAME, "export", "prepare", WEIGHTS, view, CHANGES, *home]
 
     def gateway_command(self, host: str, port: int) -> list[str]:
         launch = self.engine.launch
@@ -81,6 +108,10 @@ class Stack:
     def engine_health_url(self) -> str:
         launch = self.engine.launch
         return f"http://{launch.place.host}:{launch.place.port}{launch.health_path}"
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:12]
 
 
 def engine_port(public_port: int) -> int:

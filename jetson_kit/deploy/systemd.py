@@ -96,8 +96,8 @@ def _dependent_unit(
     service: Service, name: str, title: str, arguments: Sequence[str], file: Path | None = None
 ) -> str:
     folders = (*service.folders, *([file.parent] if file else []))
-    # The dashboard shows a server that is starting or has failed, so it does not wait for one.
-    after = [] if name == DASHBOARD else [f"After={SERVER}"]
+    # What the cameras show while the model starts is kept, and checked once it answers.
+    after = [f"After={SERVER}"] if name == WEBUI else []
     return _text(
         [*_unit_section(title, folders), *after, f"PartOf={SERVER}"],
         [

@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any, Literal
 
 import uvicorn
+from prometheus_client import start_http_server
 
 from jetson_kit.gateway.app import App
 from jetson_kit.gateway.connections import limited_protocol
@@ -88,6 +89,13 @@ class Gateway:
     def pause(self, state: Literal["starting", "recovering"], detail: str = "") -> None:
         """Answer 503 from now on, also to the requests under way."""
         self._call(self._queue.pause(state, detail))
+
+    def serve_metrics(self, port: int) -> None:
+        """Without a key, for a Prometheus that has none."""
+        listen(self.settings.host, port).close()
+        server, _ = start_http_server(port, self.settings.host, self._metrics.registry)
+        self._cleanup.callback(server.server_close)
+        self._cleanup.callback(server.shutdown)
 
     def count_restart(self) -> None:
         self._metrics.restarts.inc()

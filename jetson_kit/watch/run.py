@@ -48,6 +48,7 @@ def watch(
 
 
 def watcher_name(settings: WatchSettings) -> str:
+    settings.require_variables()
     return settings.name or socket.gethostname()
 
 
@@ -76,6 +77,7 @@ def watching(
 
     def apply(edited: WatchSettings) -> None:
         # Before the rules change, so that a wrong address leaves the whole edit out.
+        edited.require_variables()
         check_outputs(edited, folder)
         engine.apply(edited)
 

@@ -57,10 +57,10 @@ def clips(path):
 
 
 def notifications():
-    from jetson_kit.watch.sinks.notify import Notifier
+    from jetson_kit.watch.sinks.notify import notifiers
 
     before = psutil.Process().memory_info().rss
-    Notifier(NotifySettings(urls="json://127.0.0.1"), 1, "benchmark")
+    list(notifiers(NotifySettings(urls="json://127.0.0.1"), "benchmark", ignore))
     print(f"Loading Apprise: {(psutil.Process().memory_info().rss - before) / MIB:.0f} MiB")
 
 

@@ -41,9 +41,11 @@ def trip(tmp_path, monkeypatch):
     choices = Choices("super-nano", str(model), "transformers", max_model_len=1024)
     monkeypatch.setenv("JETSON_COSMOS_SYSROOT", str(tmp_path / "root"))
 
-    def create(emit=ignore, l4t="39.2", **changed):
+    def create(emit=ignore, l4t="39.2", watch=None, **changed):
         write_board(tmp_path / "root")
-        create_bundle(pc, file, replace(choices, **changed), l4t, emit, with_packages=False)
+        create_bundle(
+            pc, file, replace(choices, **changed), l4t, emit, with_packages=False, watch=watch
+        )
 
     def install(emit=ignore, on="super-nano-r36", l4t="39.2.1"):
         write_board(tmp_path / "root", on, l4t=on and l4t)
@@ -119,7 +121,7 @@ def test_a_folder_and_its_choices_arrive_in_bounded_memory_and_without_hidden_fi
         (adding("api_key"), "does not belong"),
         (lambda index, _: index["contents"]["model"].update(name="../x"), "not allowed"),
         (lambda index, _: index["members"][-1].update(sha256="0" * 64), "checksum"),
-        (lambda index, _: index.update(version=2), "newer"),
+        (lambda index, _: index.update(version=3), "newer"),
         (lambda _, members: members.pop(), "cut off"),
     ],
 )
@@ -251,3 +253,22 @@ def test_the_steps_for_another_python_name_the_bundle_where_it_is(trip):
     with pytest.raises(UnsupportedError) as refusal:
         trip.install()
     assert f"tar -xf {trip.file} " in str(refusal.value)
+
+
+def test_rules_travel_without_their_secrets_and_the_sites_own_are_kept(trip, tmp_path):
+    rules, installed = tmp_path / "site.toml", trip.board.config / "watch.toml"
+    rules.write_text(
+        'name = "${SITE}"  # hunter2\n'
+        'camera = [{name = "gate", source = "rtsp://admin:hunter2@192.0.2.1/live"}]\n'
+        'rule = [{name = "car", alert = "Is there a car?"}]\n'
+    )
+    trip.create(watch=rules)
+    assert b"hunter2" not in trip.file.read_bytes()
+    installed.parent.mkdir(parents=True)
+    installed.write_text("# edited at the site")
+    trip.install()
+    trip.install()
+    tables = read_toml(installed)
+    assert (tables["name"], tables["camera"][0]["source"]) == ("${SITE}", "${CAMERA_1_SOURCE}")
+    (kept,) = installed.parent.glob("watch.toml.*")
+    assert kept.read_text() == "# edited at the site"

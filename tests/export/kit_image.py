@@ -15,6 +15,7 @@ LOCK = REPO / "jetson_kit/locks/kit.txt"
 def built_kit_image(docker_client):
     """Its base already has the dependencies, so that the build needs no network."""
     needs = [each for each in metadata.requires("jetson-cosmos") if "extra ==" not in each]
+    needs.append("apprise")
 
     def build_base(tag):
         python = python_of("3.12")

@@ -10,7 +10,9 @@ import pytest
 from PIL import Image
 
 from jetson_kit.deploy.stack import engine_port
+from tests.delivery.receivers import WebReceiver
 from tests.export.kit_image import built_kit_image
+from tests.export.site import RULES, SnapshotCamera
 from tests.gateway.support import question
 from tests.testbed import conda_program, fake_checkpoint, free_port
 from tests.testbed.support import answers, wait_until
@@ -28,6 +30,18 @@ def kit_image(docker_client):
         yield tag
 
 
+def compose_for(kit):
+    project = f"testbed-{os.urandom(6).hex()}"
+
+    def compose(*words):
+        command = [conda_program("docker-compose", "docker-compose"), "-p", project, *words]
+        done = subprocess.run(command, cwd=kit.folder, env=kit.env, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr + done.stdout
+        return done.stdout
+
+    return compose
+
+
 def test_an_export_from_a_pc_serves_on_a_board(kit, docker_host, docker_client, standin, kit_image):
     # The PC has no checkpoint, and the board has it in a folder that only its owner may read.
     weights, port = fake_checkpoint(kit.folder / "the $model"), free_port()
@@ -40,14 +54,7 @@ def test_an_export_from_a_pc_serves_on_a_board(kit, docker_host, docker_client, 
     (kit.folder / "compose.yaml").write_text(exported.stdout.replace('"10s"', '"2s"', 1))
     kit.use_docker(docker_host).env["JETSON_COSMOS_API_KEY"] = KEY
     kit.env["JETSON_COSMOS_ENGINE_SSL_PASSWORD"] = PASSWORD
-    project = f"testbed-{os.urandom(6).hex()}"
-
-    def compose(*words):
-        command = [conda_program("docker-compose", "docker-compose"), "-p", project, *words]
-        done = subprocess.run(command, cwd=kit.folder, env=kit.env, capture_output=True, text=True)
-        assert done.returncode == 0, done.stderr
-        return done.stdout
-
+    compose = compose_for(kit)
     try:
         compose("up", "--detach", "--wait", "--wait-timeout", "300")
         Image.new("RGB", (1920, 1080), "blue").save(kit.folder / "sky.png")
@@ -83,3 +90,46 @@ def test_an_export_from_a_pc_serves_on_a_board(kit, docker_host, docker_client, 
     finally:
         print(compose("logs"))
         compose("down", "--volumes", "--timeout", "1")
+
+
+@pytest.mark.peers
+def test_the_exported_rules_raise_an_alert_and_keep_their_history(
+    kit, docker_host, docker_client, standin, kit_image
+):
+    with WebReceiver() as web, SnapshotCamera() as camera:
+        rules = RULES.format(camera=camera.address, receiver=web.address)
+        (kit.folder / "site.toml").write_text(rules)
+        flags = ["--profile", "super-nano", "--image", standin.image, "--kit-image", kit_image]
+        flags += ["--model-dir", fake_checkpoint(kit.folder / "model"), "--port", free_port()]
+        exported = kit.on_board(None).run(
+            "export", "compose", *flags, "--offline", "--watch", "site.toml"
+        )
+        (kit.folder / "compose.yaml").write_text(exported.stdout)
+        kit.use_docker(docker_host).env.update(
+            JETSON_COSMOS_API_KEY=KEY,
+            SITE="depot",
+            GATE_PASSWORD=PASSWORD,
+            WEBHOOK_TOKEN="hunter2",
+            NOTIFY_URL_1=f"json://{web.address}/phone",
+        )
+        compose = compose_for(kit)
+
+        def inside(*words):
+            return compose("exec", "-T", "watch", "jetson-cosmos", *words)
+
+        try:
+            compose("up", "--detach", "--wait", "--wait-timeout", "300")
+            wait_until(lambda: len(web.accepted) == 2, 120, "the alert")
+            (alert,) = (each.json for each in web.accepted if each.path == "/alerts")
+            assert (alert["watcher"], alert["question"]) == ("depot", "Is the visitor red?")
+            assert "All is well." in inside("status", "--check")
+            ids = compose("ps", "-aq").split()
+            inspected = json.dumps([docker_client.api.inspect_container(i) for i in ids])
+            assert "hunter2" not in inspected + exported.stdout + compose("logs")
+
+            compose("up", "--detach", "--force-recreate", "--no-deps", "watch")
+            (stored,) = json.loads(inside("alerts", "--json"))["alerts"]
+            assert stored["id"] == alert["id"] and stored["picture"]
+        finally:
+            print(compose("logs"))
+            compose("down", "--volumes", "--timeout", "1")

@@ -82,6 +82,18 @@ def a_day(kit, home, broker, camera, model):
     broker.start()
     expect_event(cleared)
 
+    home.expect("switch.site_red", "on")
+    home.post("/api/services/switch/turn_off", {"entity_id": "switch.site_red"})
+    home.expect("switch.site_red", "off")
+    assert watching.end() in (0, 130)
+    home.expect("switch.site_red", "unavailable")
+    watching = watch("red")
+    home.expect("switch.site_red", "off")
+    assert home.expect("binary_sensor.site_gate_red", "unknown")["attributes"]["alert"] == "off"
+    wait_until(lambda: "switched off" in kit.run("status").stdout)
+    home.post("/api/services/switch/turn_on", {"entity_id": "switch.site_red"})
+    home.expect("binary_sensor.site_gate_red", "off")
+
     camera.stop()
     home.expect("binary_sensor.site_gate_camera", "on")
     home.expect("binary_sensor.site_gate_red", "unknown")

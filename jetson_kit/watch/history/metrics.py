@@ -8,6 +8,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from jetson_kit.errors import HostError
+from jetson_kit.host.home import Home
+from jetson_kit.watch.history.problems import disk_problems, is_resting, watch_problems
 from jetson_kit.watch.history.running import Figures
 from jetson_kit.watch.settings.outputs import MetricsSettings
 
@@ -19,10 +21,13 @@ _METRICS = {
     "checks_per_second": ((), "The checks a second that the board manages."),
     "needed_checks_per_second": ((), "The checks a second that the rules need."),
     "overloaded": ((), "1 while the board cannot keep up."),
+    "disk_ok": ((), "0 while the disk is full or cannot be written."),
+    "camera_resting": (("camera",), "1 while it is dark or covered, and no rule needs it."),
     "camera_up": (("camera",), "1 while the camera gives a usable picture."),
     "frame_age_seconds": (("camera",), "The time since the camera's last frame."),
     "alerting": (_RULE, "1 for yes and 0 for no. Absent while the state is unknown."),
     "unknown": (_RULE, "1 while the rule has no current answer."),
+    "switched_on": (_RULE, "0 while somebody has switched the rule off."),
     "score": (_RULE, "The current score. Absent while there is none."),
     "lag_seconds": (_RULE, "From reading the last checked frame to having its answer."),
     "backlog": (_RULE, "Frames that wait for a check."),
@@ -30,6 +35,7 @@ _METRICS = {
     "alerts_total": (_RULE, "Alerts raised since the start."),
     "output_up": (("output",), "0 while deliveries to this output fail."),
     "output_waiting": (("output",), "Events that wait for delivery."),
+    "output_dropped_total": (("output",), "Events given up since the start."),
 }
 
 
@@ -76,13 +82,17 @@ def _samples(figures: Figures) -> Iterator[tuple[str, list[str], float | None]]:
     yield "checks_per_second", [], figures["checks_per_s"]
     yield "needed_checks_per_second", [], figures["needed_per_s"]
     yield "overloaded", [], figures["overloaded"]
+    disk = [*watch_problems(figures), *disk_problems(Home.current().state)]
+    yield "disk_ok", [], all(problem.kind != "disk" for problem in disk)
     for camera in figures["cameras"]:
+        yield "camera_resting", [camera["name"]], is_resting(camera)
         yield "camera_up", [camera["name"]], camera["status"] == "ok"
         yield "frame_age_seconds", [camera["name"]], camera["frame_age_s"]
         for rule in camera["rules"]:
             labels = [camera["name"], rule["rule"]]
             yield "alerting", labels, {"yes": 1, "no": 0}.get(rule["alert"])
             yield "unknown", labels, rule["answer"] == "unknown"
+            yield "switched_on", labels, rule["idle"] != "off"
             yield "score", labels, rule["score"]
             yield "lag_seconds", labels, rule["lag_s"]
             yield "backlog", labels, rule["backlog"]
@@ -91,3 +101,4 @@ def _samples(figures: Figures) -> Iterator[tuple[str, list[str], float | None]]:
     for output in figures["outputs"]:
         yield "output_up", [output["name"]], output["error"] is None
         yield "output_waiting", [output["name"]], output["waiting"]
+        yield "output_dropped_total", [output["name"]], output["dropped"]

@@ -19,7 +19,6 @@ UPDATE_EVERY_S = 1.0
 _STALE_AFTER_S = 15.0
 # The lock keeps its holder's pid before this offset.
 _JSON_OFFSET = 20
-_FORGET_AFTER_S = 60.0
 
 Figures = dict[str, Any]
 
@@ -30,7 +29,8 @@ def status_file(folder: Path, run_id: str) -> Iterator[Callable[[Figures], None]
     path = _path(folder, run_id)
     for other in path.parent.glob("*.status"):
         with suppress(OSError):
-            if other.stat().st_mtime < time.time() - _FORGET_AFTER_S and not holder(other):
+            # An empty one may be that of a watch that is starting.
+            if other.stat().st_size > _JSON_OFFSET and not holder(other):
                 other.unlink()
     with hold(path, BusyError(f"{path} is in use.")) as descriptor:
 
@@ -65,6 +65,19 @@ def running_watches(home: Home, name: str | None = None) -> list[Figures]:
                 watches.append(heading | {"responding": fresh, "cameras": []})
                 watches[-1] |= figures if fresh else {}
     return watches
+
+
+def killed_watches(home: Home, name: str | None = None) -> dict[str, Path]:
+    """The status file of each watch of live cameras that never stopped, and has no successor."""
+    killed = {}
+    for folder in watcher_folders(home, name):
+        paths = sorted((folder / "running").glob("*.status"))
+        if not any(map(holder, paths)):
+            for path in paths:
+                figures = _read(path)
+                if not all(camera["is_file"] for camera in figures.get("cameras", ())):
+                    killed[figures["name"]] = path
+    return killed
 
 
 def _path(folder: Path, run_id: str) -> Path:

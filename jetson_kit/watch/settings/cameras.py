@@ -11,7 +11,7 @@ from pydantic import (
 
 from jetson_kit.media.aspect import parse_aspect
 from jetson_kit.watch.settings.regions import WHOLE
-from jetson_kit.watch.settings.values import Area, Period, Secret, Table, Text
+from jetson_kit.watch.settings.values import Area, Name, Period, Secret, Table
 
 
 def _regions(typed: Any) -> Any:
@@ -36,7 +36,7 @@ def _in_living_memory(time: datetime) -> datetime:
 
 class CameraSettings(Table):
     source: Secret
-    name: Text | None = None
+    name: Name | None = None
     region: Area = WHOLE
     ignore: Annotated[tuple[Area, ...], BeforeValidator(_regions)] = ()
     every: Period | None = None

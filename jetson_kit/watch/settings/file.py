@@ -24,8 +24,10 @@ from jetson_kit.watch.settings.outputs import (
 from jetson_kit.watch.settings.rules import Rule
 from jetson_kit.watch.settings.values import (
     Bytes,
+    Name,
     Table,
     Text,
+    require_variables,
 )
 
 FORMAT_VERSION = 1
@@ -33,7 +35,7 @@ FORMAT_VERSION = 1
 
 class WatchSettings(Table):
     version: int = FORMAT_VERSION
-    name: Text | None = None
+    name: Name | None = None
     url: Text | None = None
     model: Text | None = None
     backlog: Bytes = 256 * MIB
@@ -60,6 +62,11 @@ class WatchSettings(Table):
                     f"rule {rule.name}: no camera is named {name}.{did_you_mean(name, cameras)}"
                 )
         return self
+
+    def require_variables(self) -> None:
+        """Raises if a name has a `${VARIABLE}` that is not set."""
+        for name in (self.name, *(c.name for c in self.camera), *(r.name for r in self.rule)):
+            require_variables(name or "")
 
 
 def read_settings(path: Path, *, complete: bool = True) -> WatchSettings:

@@ -11,9 +11,10 @@ from pydantic import (
 from jetson_kit.watch.settings.cameras import CameraSettings
 from jetson_kit.watch.settings.values import (
     Area,
+    CameraNames,
     Fraction,
     Hours,
-    Names,
+    Name,
     Period,
     Seconds,
     Table,
@@ -57,10 +58,10 @@ class Fitted(Table):
 
 
 class Rule(Table):
-    name: Text
+    name: Name
     alert: Text | None = None
     prompt: Text | None = None
-    cameras: Names | None = None
+    cameras: CameraNames | None = None
     region: Area | None = None
     threshold: Fraction = DEFAULT_THRESHOLD
     when: Annotated[Literal["yes", "no"], BeforeValidator(lowercase)] = "yes"

@@ -1,5 +1,6 @@
 """The kinds of value that the rules file holds, as people type them."""
 
+import os
 from typing import Annotated, Any
 
 from pydantic import (
@@ -12,6 +13,7 @@ from pydantic import (
 )
 
 from jetson_kit.errors import UsageError
+from jetson_kit.media.addresses import VARIABLE
 from jetson_kit.units import KIB, parse_seconds, parse_size
 from jetson_kit.watch.settings.hours import parse_span, split_hours
 from jetson_kit.watch.settings.regions import Region, parse_region
@@ -67,6 +69,34 @@ def _filled(text: str) -> str:
     return text.strip()
 
 
+class _FilledName(str):
+    """A name with its `${VARIABLES}` filled in. It is written back as it was typed."""
+
+    typed: str
+
+
+def _with_variables(typed: str) -> str:
+    """An export reads the rules where the variables are not set. `watch` insists on them."""
+    # A camera's default name is its address, where a variable stands for a secret.
+    if "://" in typed or not VARIABLE.search(typed):
+        return typed
+    name = _FilledName(VARIABLE.sub(lambda v: os.environ.get(v[1], "").strip() or v[0], typed))
+    name.typed = typed
+    return name
+
+
+def _as_typed(name: str) -> str:
+    return name.typed if isinstance(name, _FilledName) else name
+
+
+def require_variables(name: str) -> None:
+    for unset in VARIABLE.findall(name) if isinstance(name, _FilledName) else ():
+        raise UsageError(
+            f"The name {_as_typed(name)} uses the variable {unset}, which is not set.",
+            next_step=f"export {unset}=...",
+        )
+
+
 Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False), BeforeValidator(parse_seconds)]
 Period = Annotated[float, Field(ge=0.01, allow_inf_nan=False), BeforeValidator(parse_seconds)]
 Area = Annotated[Region, BeforeValidator(parse_region)]
@@ -74,6 +104,8 @@ Bytes = Annotated[int, BeforeValidator(_size), PlainSerializer(_size_text)]
 Text = Annotated[str, Field(max_length=20_000), AfterValidator(_filled)]
 Secret = Annotated[Text, Field(repr=False)]
 Names = Annotated[tuple[Text, ...], Field(min_length=1), BeforeValidator(_listed)]
+Name = Annotated[Text, AfterValidator(_with_variables), PlainSerializer(_as_typed)]
+CameraNames = Annotated[tuple[Name, ...], Field(min_length=1), BeforeValidator(_listed)]
 Fraction = Annotated[float, BeforeValidator(_fraction)]
 Hours = Annotated[
     tuple[Annotated[str, AfterValidator(_span)], ...], Field(min_length=1), BeforeValidator(_spans)

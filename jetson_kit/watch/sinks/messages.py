@@ -5,8 +5,8 @@ from datetime import datetime, timezone
 
 from jetson_kit.host.home import Home
 from jetson_kit.watch.events import CheckResult, Gap, Outage
+from jetson_kit.watch.history.problems import disk_problems, watch_problems
 from jetson_kit.watch.history.running import Figures
-from jetson_kit.watch.problems import disk_problems, watch_problems
 from jetson_kit.watch.sinks.base import Document
 
 # Any other status is a fault.

@@ -10,14 +10,14 @@ from typing import Any, Literal
 from jetson_kit.units import MIB, format_size
 from jetson_kit.watch.history.running import Figures
 
-LEAST_FREE_BYTES = 100 * MIB
+_LEAST_FREE_BYTES = 100 * MIB
 """With less, the next alerts' pictures and the history may not fit."""
 _NO_FAULT = ("ok", "starting", "ended")
 
 
 @dataclass(frozen=True)
 class Problem:
-    kind: Literal["server", "watch", "camera", "output", "disk", "overload"]
+    kind: Literal["server", "watch", "page", "camera", "output", "disk", "overload"]
     message: str
     watcher: str | None = None
 
@@ -34,13 +34,16 @@ def watch_problems(figures: Figures) -> Iterator[Problem]:
     if error := figures["server_error"]:
         yield Problem("server", f"Checks get no answer: {error}", name)
     for camera in figures["cameras"]:
-        if camera["status"] not in _NO_FAULT:
+        if camera["status"] not in _NO_FAULT and not is_resting(camera):
             said = f"Camera {camera['name']} is {camera['status']}. {camera['message'] or ''}"
             yield Problem("camera", said, name)
     for output in figures["outputs"]:
         if output["error"]:
             said = f"Cannot deliver to {output['name']}: {output['error']}."
-            yield Problem("output", f"{said} Waiting: {output['waiting']}.", name)
+            said += f" Waiting: {output['waiting']}."
+            if wait_s := output.get("retry_in_s"):
+                said += f" Next try in {wait_s} s."
+            yield Problem("output", said, name)
     if error := figures.get("storage_error") or figures.get("journal_error"):
         yield Problem("disk", error, name)
     if figures["overloaded"]:
@@ -48,13 +51,16 @@ def watch_problems(figures: Figures) -> Iterator[Problem]:
         yield Problem("overload", f"Checks cannot keep up: {rates}.", name)
 
 
+def is_resting(camera: Figures) -> bool:
+    """Dark or covered while none of its rules is checked, as behind a privacy shutter."""
+    rules = camera["rules"]
+    is_idle = bool(rules) and all(rule.get("idle") for rule in rules)
+    return is_idle and camera["status"] in ("black", "covered")
+
+
 def disk_problems(folder: Path) -> Iterator[Problem]:
-    existing = nearest_existing(folder)
+    existing = next(each for each in (folder, *folder.absolute().parents) if os.path.exists(each))
     if not os.access(existing, os.W_OK):
         yield Problem("disk", f"{existing} cannot be written.")
-    elif (free := shutil.disk_usage(existing).free) < LEAST_FREE_BYTES:
+    elif (free := shutil.disk_usage(existing).free) < _LEAST_FREE_BYTES:
         yield Problem("disk", f"The disk of {folder} has only {format_size(free)} free.")
-
-
-def nearest_existing(folder: Path) -> Path:
-    return next(each for each in (folder, *folder.absolute().parents) if os.path.exists(each))
