@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
+from dataclasses import replace
 from urllib.parse import parse_qs
 
 from starlette.datastructures import MutableHeaders
@@ -50,6 +51,9 @@ class AccessGuard:
     async def _check(self, request: Request) -> AccessReply | None:
         access, headers, scope = self._access, request.headers, request.scope
         reply = access.check_origin(scope["scheme"], headers.get("Host", ""), headers.get("Origin"))
+        if not reply and (request.method, scope["path"]) == ("POST", "/logout"):
+            # A script follows a redirect, and would take the form that it leads to for a refusal.
+            return replace(access.log_out(request.cookies), status=200)
         if reply or not access.is_login(request.method, scope["path"]):
             return reply or access.check_login(request.cookies)
         try:

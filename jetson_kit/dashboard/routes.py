@@ -1,16 +1,14 @@
 """The page and its routes. They are for the page alone, and may change in any release."""
 
 import asyncio
-import threading
 from collections.abc import Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
-from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, ValidationError
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -18,176 +16,236 @@ from starlette.responses import FileResponse, JSONResponse, Response, StreamingR
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from jetson_kit.dashboard import asking
+from jetson_kit.client.api import Client
+from jetson_kit.dashboard import requests as sent
+from jetson_kit.dashboard.asking import Line, answer_lines
+from jetson_kit.dashboard.candidates import Candidate
 from jetson_kit.dashboard.guard import chunks_of, read_body
-from jetson_kit.dashboard.model import Dashboard
+from jetson_kit.dashboard.kept import small_jpeg
+from jetson_kit.dashboard.parts import Dashboard
 from jetson_kit.dashboard.pictures import MOST_PUSHED_BYTES
-from jetson_kit.dashboard.rules_file import Kind
-from jetson_kit.dashboard.streaming import error_document, json_lines
+from jetson_kit.dashboard.refusals import checked_table, error_document
+from jetson_kit.dashboard.streaming import json_lines
+from jetson_kit.dashboard.uploads import MOST_UPLOAD_BYTES
 from jetson_kit.errors import BusyError, KitError
 from jetson_kit.media.cameras.devices import local_cameras
 from jetson_kit.units import KIB
-from jetson_kit.watch.history.records import HistoryFilter, Label
 from jetson_kit.watch.on_demand import connect, current_frame
+from jetson_kit.watch.settings import Rule
 
 PAGE = Path(__file__).with_name("page")
 
 Shape = TypeVar("Shape", bound=BaseModel)
 Result = TypeVar("Result")
-Scalar = str | bool | int | float
+
+_CACHED = {"Cache-Control": "private, max-age=86400"}
 
 
-class _StateQuery(BaseModel):
-    after: float = 0
+class _Lane:
+    """One thread, so that its work neither adds up in memory nor holds up another lane's."""
 
+    def __init__(self) -> None:
+        self._thread = ThreadPoolExecutor(1)
 
-class _PictureQuery(BaseModel):
-    camera: str
-    after: str = ""
-    edge: int = 640
+    async def run(self, work: Callable[..., Result], *arguments: Any) -> Result:
+        loop = asyncio.get_running_loop()
+        return await loop.run_in_executor(self._thread, partial(work, *arguments))
 
+    def get(self, path: str, shape: type[Shape], work: Callable[[Shape], Any]) -> Route:
+        return self._route("GET", path, shape, work)
 
-class _TimelineQuery(BaseModel):
-    since: datetime | None = None
-    until: datetime | None = None
-    camera: str | None = None
-    rule: str | None = None
+    def post(self, path: str, shape: type[Shape], work: Callable[[Shape], Any]) -> Route:
+        return self._route("POST", path, shape, work)
 
-
-class _NewCamera(BaseModel):
-    name: str = Field(max_length=100)
-    source: str = Field(max_length=2000)
-
-
-class _RuleEdit(BaseModel):
-    revision: str | None = None
-    changes: dict[str, Scalar | list[Scalar | list[float]] | None]
-
-
-class _Removal(BaseModel):
-    kind: Kind
-    revision: str
-
-
-class _Review(BaseModel):
-    id: str
-    label: Label | None
-
-
-class _LiveLabel(BaseModel):
-    camera: str
-    rule: str
-    should_alert: bool
-
-
-class _RuleName(BaseModel):
-    rule: str
-
-
-class _PageQuestion(BaseModel):
-    prompt: str = Field(min_length=1, max_length=4000)
-    mode: asking.Mode = "answer"
-    camera: str = ""
-    upload: str = ""
-
-
-def build_app(dashboard: Dashboard) -> Starlette:
-    rules, apply = dashboard.rules, dashboard.engine.apply
-    # Few threads, since each takes memory. Pictures have their own, so that they delay no state.
-    workers, encoder = ThreadPoolExecutor(2), ThreadPoolExecutor(1)
-    questions = threading.Semaphore(2)
-
-    def route(method: str, path: str, shape: type[Shape], work: Callable[[Shape], Any]) -> Route:
+    def _route(
+        self, method: str, path: str, shape: type[Shape], work: Callable[[Shape], Any]
+    ) -> Route:
         async def endpoint(request: Request) -> Response:
-            result = await _in(workers, work, await _read(request, shape))
-            return JSONResponse(result or {})
+            result = await self.run(work, await _read(request, shape))
+            return result if isinstance(result, Response) else JSONResponse(result or {})
 
         return Route(f"/api/{path}", endpoint, methods=[method])
 
-    async def picture(request: Request) -> Response:
-        asked = await _read(request, _PictureQuery)
-        newer = dashboard.pictures.newer_than
-        if found := await _in(encoder, newer, asked.camera, asked.after, asked.edge):
-            headers = {"X-Taken": found[0], "Cache-Control": "no-store"}
-            return Response(found[1], headers=headers, media_type="image/jpeg")
-        return Response(status_code=204)
 
-    async def push(request: Request) -> Response:
-        jpeg = await read_body(request, MOST_PUSHED_BYTES)
-        await _in(encoder, dashboard.pictures.push, request.query_params.get("camera", ""), jpeg)
-        return JSONResponse({})
-
-    async def alert_file(request: Request) -> Response:
-        asked = request.query_params.get("id", ""), request.query_params.get("kind", "")
-        if path := await _in(workers, dashboard.file_of, *asked):
-            return FileResponse(path, headers={"Cache-Control": "private, max-age=86400"})
-        raise HTTPException(404, "That file is no longer kept.")
-
-    async def upload(request: Request) -> Response:
-        path = dashboard.uploads.new_path()
-        try:
-            with path.open("wb") as file:
-                async for chunk in chunks_of(request, asking.MOST_UPLOAD_BYTES):
-                    file.write(chunk)
-            kind = await _in(encoder, asking.check_upload, path)
-        except BaseException:
-            path.unlink(missing_ok=True)
-            raise
-        return JSONResponse({"upload": path.name, "kind": kind})
-
-    async def ask(request: Request) -> Response:
-        asked = await _read(request, _PageQuestion)
-
-        def lines() -> Generator[asking.Line, None, None]:
-            subject = (
-                dashboard.uploads.find(asked.upload)
-                if asked.upload
-                else current_frame(dashboard.engine, asked.camera)
-            )
-            with connect(dashboard.engine) as client:
-                yield from asking.answer_lines(client, asked.prompt, asked.mode, subject)
-
-        return StreamingResponse(json_lines(lines, questions), media_type="application/x-ndjson")
-
+def build_app(dashboard: Dashboard) -> Starlette:
+    state, store, pixels, network = _Lane(), _Lane(), _Lane(), _Lane()
     routes = [
-        route("GET", "state", _StateQuery, lambda q: dashboard.state(q.after)),
-        route(
-            "GET", "alerts", _TimelineQuery, lambda q: dashboard.timeline(HistoryFilter(**dict(q)))
-        ),
-        route(
-            "GET", "devices", _StateQuery, lambda _: {"cameras": [*map(asdict, local_cameras())]}
-        ),
-        route("POST", "camera", _NewCamera, lambda q: rules.add_camera(q.name, q.source, apply)),
-        route("POST", "rule", _RuleEdit, lambda q: rules.save_rule(q.revision, q.changes, apply)),
-        route("POST", "remove", _Removal, lambda q: rules.remove(q.kind, q.revision, apply)),
-        route("POST", "review", _Review, lambda q: dashboard.review(q.id, q.label)),
-        route("POST", "label", _LiveLabel, lambda q: dashboard.label_live_picture(**dict(q))),
-        route(
-            "POST",
-            "test",
-            _RuleName,
-            lambda q: dashboard.finder.start(dashboard.engine.settings, q.rule),
-        ),
-        Route("/api/picture", picture),
-        Route("/api/push", push, methods=["POST"]),
-        Route("/api/file", alert_file),
-        Route("/api/upload", upload, methods=["POST"]),
-        Route("/api/ask", ask, methods=["POST"]),
+        *_live_routes(dashboard, state, pixels),
+        *_alert_routes(dashboard, store, pixels),
+        *_editing_routes(dashboard, store, network),
+        *_search_routes(dashboard, state, pixels),
+        *_teaching_routes(dashboard, store, pixels),
+        *_asking_routes(dashboard, pixels),
         Mount("/", StaticFiles(directory=PAGE, html=True)),
     ]
     handlers = dict.fromkeys((KitError, OSError, HTTPException), _refuse)
     return Starlette(routes=routes, exception_handlers=dict(handlers))
 
 
-async def _in(pool: ThreadPoolExecutor, work: Callable[..., Result], *arguments: Any) -> Result:
-    return await asyncio.get_running_loop().run_in_executor(pool, partial(work, *arguments))
+def _live_routes(dashboard: Dashboard, state: _Lane, pixels: _Lane) -> list[Route]:
+    pictures = dashboard.pictures
+
+    def picture(asked: sent.LivePicture) -> Response:
+        if found := pictures.newer_than(asked.camera, asked.after, asked.edge):
+            headers = {"X-Taken": found[0], "Cache-Control": "no-store"}
+            return Response(found[1], headers=headers, media_type="image/jpeg")
+        return Response(status_code=204)
+
+    async def push(request: Request) -> Response:
+        asked, jpeg = _query(request, sent.Sender), await read_body(request, MOST_PUSHED_BYTES)
+        await pixels.run(pictures.push, asked.camera, asked.sender, jpeg)
+        return JSONResponse({})
+
+    return [
+        state.get("state", sent.Nothing, lambda _: dashboard.live.document()),
+        state.get("scores", sent.OfCamera, lambda q: dashboard.scores.of_camera(q.camera)),
+        pixels.get("picture", sent.LivePicture, picture),
+        pixels.post("release", sent.Sender, lambda q: pictures.release(q.camera, q.sender)),
+        Route("/api/push", push, methods=["POST"]),
+    ]
+
+
+def _alert_routes(dashboard: Dashboard, store: _Lane, pixels: _Lane) -> list[Route]:
+    alerts = dashboard.alerts
+
+    def file(asked: sent.AlertFile) -> Response:
+        edge = asked.edge if asked.kind == "picture" else None
+        return _download(*alerts.file_of(asked.id, asked.kind), edge)
+
+    return [
+        store.get("known", sent.Nothing, lambda _: alerts.known()),
+        store.post("alerts", sent.Account, lambda q: alerts.account(**dict(q))),
+        store.post("review", sent.Review, lambda q: alerts.review(q.id, q.label)),
+        pixels.get("file", sent.AlertFile, file),
+    ]
+
+
+def _editing_routes(dashboard: Dashboard, store: _Lane, network: _Lane) -> list[Route]:
+    editing = dashboard.editing
+
+    def try_camera(draft: sent.Draft) -> dict[str, Any]:
+        return editing.try_camera(draft.revision, str(draft.changes.get("source") or ""))
+
+    return [
+        store.post("rule", sent.Draft, lambda q: editing.save_rule(**dict(q))),
+        store.post("camera", sent.Draft, lambda q: editing.save_camera(q.revision, q.changes)),
+        store.post("journal", sent.Draft, lambda q: editing.save_journal(q.changes)),
+        store.post("remove", sent.Removal, lambda q: editing.remove(q.kind, q.revision)),
+        store.post("undo", sent.ById, lambda q: editing.undo(q.id)),
+        store.post("switch", sent.Switch, lambda q: dashboard.engine.switch_rule(q.rule, q.on)),
+        store.get("devices", sent.Nothing, lambda _: {"cameras": [*map(asdict, local_cameras())]}),
+        network.post("try-camera", sent.Draft, try_camera),
+    ]
+
+
+def _search_routes(dashboard: Dashboard, state: _Lane, pixels: _Lane) -> list[Route]:
+    searching = dashboard.searching
+
+    def search(asked: sent.Search) -> dict[str, Any]:
+        cameras = {"cameras": [asked.camera]} if asked.camera else {}
+        table = {"name": "search", "alert": asked.question, **cameras}
+        rule = checked_table(
+            Rule, table, alert="" if asked.question.strip() else "Write a question."
+        )
+        return searching.start(rule, asked.since, asked.until, is_rule=False).document()
+
+    def try_rule(asked: sent.Trial) -> dict[str, Any]:
+        rule = dashboard.editing.drafted_rule(asked.revision, asked.changes)
+        return searching.start(rule, asked.since, asked.until, is_rule=True).document()
+
+    return [
+        state.post("search", sent.Search, search),
+        state.post("try-rule", sent.Trial, try_rule),
+        state.get("search", sent.ById, lambda q: {"job": searching.last(q.id)}),
+        state.post("stop", sent.ById, lambda q: dashboard.jobs.stop(q.id)),
+        pixels.get(
+            "found", sent.KeptPicture, lambda q: _download(*searching.picture(q.id), q.edge)
+        ),
+    ]
+
+
+def _teaching_routes(dashboard: Dashboard, store: _Lane, pixels: _Lane) -> list[Route]:
+    teaching = dashboard.teaching
+
+    def kept(asked: sent.KeptPicture) -> Response:
+        jpeg = dashboard.kept.jpeg(asked.id)
+        shown = small_jpeg(jpeg, asked.edge) if asked.edge else jpeg
+        return Response(shown, headers=_CACHED, media_type="image/jpeg")
+
+    def label(asked: sent.SortedPicture) -> dict[str, int]:
+        picture = Candidate(asked.id, asked.camera, asked.time, None)
+        return teaching.label(asked.rule, picture, asked.should_alert)
+
+    def label_live(asked: sent.LiveLabel) -> None:
+        teaching.label_live(asked.rule, asked.camera, asked.should_alert)
+
+    def sorting(asked: sent.Sorting) -> dict[str, Any]:
+        return teaching.sorting(asked.rule, asked.skip, labelled=asked.labelled)
+
+    return [
+        store.post("sorting", sent.Sorting, sorting),
+        store.post("label", sent.SortedPicture, label),
+        store.post("adopt", sent.OfRule, lambda q: teaching.adopt(q.rule)),
+        store.post("learn", sent.OfRule, lambda q: teaching.learn(q.rule)),
+        store.get("lesson", sent.OfRule, lambda q: {"job": teaching.lesson(q.rule)}),
+        store.post("accept", sent.ById, lambda q: dashboard.editing.accept(teaching.offer(q.id))),
+        pixels.post("label-live", sent.LiveLabel, label_live),
+        pixels.get("kept", sent.KeptPicture, kept),
+    ]
+
+
+def _asking_routes(dashboard: Dashboard, pixels: _Lane) -> list[Route]:
+    engine, uploads = dashboard.engine, dashboard.uploads
+    any_question, about_an_upload = asyncio.Semaphore(2), asyncio.Semaphore(1)
+
+    async def upload(request: Request) -> Response:
+        fps, path = _query(request, sent.Upload).fps, uploads.new_path()
+        try:
+            with path.open("wb") as file:
+                async for chunk in chunks_of(request, MOST_UPLOAD_BYTES):
+                    file.write(chunk)
+            return JSONResponse({"upload": await pixels.run(uploads.keep, path, fps)})
+        finally:
+            path.unlink(missing_ok=True)
+
+    async def ask(request: Request) -> Response:
+        asked = await _read(request, sent.Question)
+
+        def make(client: Client) -> Generator[Line, None, None]:
+            subject = uploads.find(asked.upload) if asked.upload else None
+            frame = subject or current_frame(engine, asked.camera)
+            yield from answer_lines(client, asked.prompt, asked.mode, frame)
+
+        places = [about_an_upload, any_question] if asked.upload else [any_question]
+        lines = json_lines(partial(connect, engine), make, places)
+        return StreamingResponse(lines, media_type="application/x-ndjson")
+
+    return [
+        Route("/api/upload", upload, methods=["POST"]),
+        Route("/api/ask", ask, methods=["POST"]),
+    ]
+
+
+def _download(path: Path, name: str, edge: int | None) -> Response:
+    if edge:
+        small = small_jpeg(path.read_bytes(), edge)
+        return Response(small, headers=_CACHED, media_type="image/jpeg")
+    return FileResponse(path, headers=_CACHED, filename=name, content_disposition_type="inline")
 
 
 async def _read(request: Request, shape: type[Shape]) -> Shape:
+    if request.method != "POST":
+        return _query(request, shape)
+    return _checked(shape.model_validate_json, await read_body(request, 64 * KIB))
+
+
+def _query(request: Request, shape: type[Shape]) -> Shape:
+    return _checked(shape.model_validate, dict(request.query_params))
+
+
+def _checked(validate: Callable[[Any], Shape], given: Any) -> Shape:
     try:
-        if request.method == "POST":
-            return shape.model_validate_json(await read_body(request, 64 * KIB))
-        return shape.model_validate(dict(request.query_params))
+        return validate(given)
     except ValidationError as error:
         field = next(iter(error.errors()[0]["loc"]), "request")
         raise HTTPException(400, f"The {field} is missing, too long or wrong.") from None

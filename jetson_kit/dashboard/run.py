@@ -13,13 +13,16 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from jetson_kit.dashboard.guard import AccessGuard
-from jetson_kit.dashboard.model import Dashboard
+from jetson_kit.dashboard.labels import LabelStore
+from jetson_kit.dashboard.parts import Dashboard
+from jetson_kit.dashboard.protection import protection
 from jetson_kit.dashboard.record import DashboardOptions
 from jetson_kit.dashboard.routes import build_app
-from jetson_kit.dashboard.rules_file import BROWSER, RulesFile
+from jetson_kit.dashboard.rules_file import RulesFile
 from jetson_kit.dashboard.scores import ScoreLog
 from jetson_kit.errors import UsageError
-from jetson_kit.events import Emit, Note
+from jetson_kit.evaluation.retest import retesting
+from jetson_kit.events import Emit, Note, WarningEvent
 from jetson_kit.host.daemon import Daemon
 from jetson_kit.host.home import Home
 from jetson_kit.host.network import listen, local_url
@@ -27,7 +30,11 @@ from jetson_kit.host.oom import CLIENT_SCORE, set_oom_score
 from jetson_kit.pages.access import Access
 from jetson_kit.pages.record import PageRecord
 from jetson_kit.watch.engine import RuleEngine
-from jetson_kit.watch.run import watching
+from jetson_kit.watch.events import RulesApplied, WatchEvent
+from jetson_kit.watch.history.folders import watcher_folder
+from jetson_kit.watch.run import watcher_name, watching
+from jetson_kit.watch.settings.sources import BROWSER
+from jetson_kit.watch.threads import start_thread
 
 _SNAPSHOT_EVERY_S = 0.5
 _MOST_CONNECTIONS = 100
@@ -44,13 +51,26 @@ def run(
     set_oom_score(CLIENT_SCORE)
     daemon, scores = Daemon(home, "dashboard"), ScoreLog()
     rules = RulesFile(options.config or home.config / "watch.toml", options.url)
+    settings = rules.load()
+    labels = LabelStore(
+        watcher_folder(home, watcher_name(settings)) / "labels", settings.rule, emit
+    )
+
+    def follow_renames(event: WatchEvent) -> None:
+        try:
+            if isinstance(event, RulesApplied):
+                labels.rename(event.renamed_rules, event.renamed_cameras)
+        except OSError as error:
+            emit(WarningEvent(f"The labels could not be saved: {error.strerror}."))
+
     with (
         daemon.claim() as lock,
         listen(options.bound_host, options.port) as listener,
         _emptied(home.state / "dashboard-uploads") as uploads,
+        retesting(home, emit) as retester,
         watching(
-            rules.load(),
-            [scores.on_event],
+            settings,
+            [scores.on_event, follow_renames, retester],
             emit,
             file=rules.edits,
             pushed=(BROWSER,),
@@ -58,13 +78,17 @@ def run(
         ) as engine,
     ):
         url, pem, password = _protection(home, options, emit)
-        app = build_app(Dashboard(home, engine, rules, scores, uploads, emit))
+        parts = Dashboard(home, engine, rules, labels, scores, uploads, has_password=bool(password))
+        app = build_app(parts)
         access = Access(password, options.port, "dashboard", "jetson-cosmos")
         with _serving(AccessGuard(app, access), listener, pem), _charting(engine, scores):
             record = PageRecord(url, os.getpid(), options.protected)
             on_ready(record)
             record.publish(lock)
-            engine.run(until_files_end=False)
+            try:
+                engine.run(until_files_end=False)
+            finally:
+                labels.tidy()
 
 
 def _protection(
@@ -72,11 +96,7 @@ def _protection(
 ) -> tuple[str, str | None, str | None]:
     """The address to open, the certificate and the password."""
     if options.protected:
-        # Only now, since making certificates takes a library of 10 MiB.
-        from jetson_kit.pages.lan import protect
-
-        safe = protect(home, options.bound_host, options.port, emit)
-        return safe.url, safe.tls_pem, safe.password
+        return protection(home, options.bound_host, options.port, emit)
     if os.environ.get("SSH_CONNECTION"):
         forward = f"ssh -L {options.port}:127.0.0.1:{options.port} USER@{socket.gethostname()}"
         emit(Note(f"You are connected by SSH. To open the page on your own computer: {forward}"))
@@ -115,8 +135,7 @@ def _serving(app: ASGIApp, listener: socket.socket, pem: str | None) -> Iterator
         )
         config.load()
     server = uvicorn.Server(config)
-    thread = threading.Thread(target=server.run, args=[[listener]], daemon=True)
-    thread.start()
+    thread = start_thread(lambda: server.run([listener]), "page")
     try:
         yield
     finally:
@@ -132,7 +151,7 @@ def _charting(engine: RuleEngine, scores: ScoreLog) -> Iterator[None]:
         while not ended.wait(_SNAPSHOT_EVERY_S):
             scores.on_snapshot(engine.snapshot())
 
-    threading.Thread(target=follow, daemon=True).start()
+    start_thread(follow, "charts")
     try:
         yield
     finally:

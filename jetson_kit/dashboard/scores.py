@@ -37,9 +37,11 @@ class ScoreLog:
         for key, height in now.items():
             self._add(key, None if snapshot.server_error else height)
 
-    def since(self, camera: str, rule: str, after: float) -> list[Point]:
+    def of_camera(self, camera: str) -> dict[str, list[Point]]:
         with self._lock:
-            return [point for point in self._series.get((camera, rule), ()) if point[0] > after]
+            return {
+                key[1]: list(points) for key, points in self._series.items() if key[0] == camera
+            }
 
     def _add(self, key: tuple[str, str], height: float | None) -> None:
         with self._lock:

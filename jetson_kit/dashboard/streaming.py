@@ -3,56 +3,34 @@
 import asyncio
 import json
 import threading
-from collections.abc import AsyncIterator, Callable, Generator
-from contextlib import closing, suppress
+from collections.abc import AsyncIterator, Callable, Generator, Sequence
+from contextlib import AsyncExitStack, closing, suppress
 from typing import Any
 
+from jetson_kit.client.api import Client
+from jetson_kit.dashboard.refusals import error_document
 from jetson_kit.errors import KitError
-from jetson_kit.secrets import redact
+
+Line = dict[str, Any]
 
 _HEARTBEAT_S = 2
 
 
-def error_document(error: KitError) -> dict[str, Any]:
-    return {
-        "error": redact(error.message),
-        "evidence": [redact(line) for line in error.evidence],
-        "next": error.next_step,
-    }
-
-
 async def json_lines(
-    make: Callable[[], Generator[dict[str, Any], None, None]], slots: threading.Semaphore
+    connect: Callable[[], Client],
+    make: Callable[[Client], Generator[Line, None, None]],
+    places: Sequence[asyncio.Semaphore],
 ) -> AsyncIterator[str]:
-    """An empty line goes out in each pause, so that the page can tell waiting from a lost link."""
-    loop, queue = asyncio.get_running_loop(), asyncio.Queue[dict[str, Any] | None]()
-    abandoned = threading.Event()
+    """An empty line goes out in each pause, so that the page can tell waiting from a lost link.
 
-    def put(line: dict[str, Any] | None) -> None:
-        with suppress(RuntimeError):
-            loop.call_soon_threadsafe(queue.put_nowait, line)
-
-    def work() -> None:
-        try:
-            with closing(make()) as lines:
-                for line in lines:
-                    if abandoned.is_set():
-                        return
-                    put(line)
-        except KitError as error:
-            put({"kind": "error", **error_document(error)})
-        finally:
-            slots.release()
-            put(None)
-
-    while not slots.acquire(blocking=False):
-        yield "\n"
-        await asyncio.sleep(0.5)
-    threading.Thread(target=work, daemon=True).start()
+    When the page goes away, the model's server is let go at once, and so is the question's place.
+    """
+    lines = asyncio.Queue[Line | None]()
+    answering = asyncio.create_task(_answer(connect, make, places, lines))
     try:
         while True:
             try:
-                line = await asyncio.wait_for(queue.get(), _HEARTBEAT_S)
+                line = await asyncio.wait_for(lines.get(), _HEARTBEAT_S)
             except asyncio.TimeoutError:
                 yield "\n"
                 continue
@@ -60,4 +38,44 @@ async def json_lines(
                 return
             yield json.dumps(line) + "\n"
     finally:
-        abandoned.set()
+        answering.cancel()
+
+
+async def _answer(
+    connect: Callable[[], Client],
+    make: Callable[[Client], Generator[Line, None, None]],
+    places: Sequence[asyncio.Semaphore],
+    lines: "asyncio.Queue[Line | None]",
+) -> None:
+    loop, ended = asyncio.get_running_loop(), asyncio.Event()
+
+    def in_loop(call: Callable[..., None], *arguments: Any) -> None:
+        with suppress(RuntimeError):
+            loop.call_soon_threadsafe(call, *arguments)
+
+    def work(client: Client) -> None:
+        try:
+            with closing(make(client)) as made:
+                for line in made:
+                    in_loop(lines.put_nowait, line)
+        except KitError as error:
+            in_loop(lines.put_nowait, {"kind": "error", **error_document(error)})
+        finally:
+            in_loop(ended.set)
+
+    async with AsyncExitStack() as held:
+        held.callback(lines.put_nowait, None)
+        for place in places:
+            await held.enter_async_context(place)
+        try:
+            client = connect()
+        except KitError as error:
+            lines.put_nowait({"kind": "error", **error_document(error)})
+            return
+        threading.Thread(target=work, args=[client], daemon=True).start()
+        try:
+            await ended.wait()
+        finally:
+            client.close()
+            # Its place stands for its memory, which it holds until its thread has ended.
+            await ended.wait()

@@ -1,24 +1,28 @@
-"""The dashboard with one 720p camera: what viewers cost, and whether its memory stays flat."""
+"""The dashboard with one 720p camera: what viewers cost, and its memory under every use."""
 
 import argparse
 import socket
+import ssl
 import statistics
 import tempfile
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import httpx
-import psutil
+from PIL import Image
 
 from scripts.benchmarks.process_memory import peak_mib
-from scripts.benchmarks.watch_rigs import LoopingCamera, TimedModel
-from tests.testbed import free_port, wait_until
+from scripts.benchmarks.watch_rigs import LoopingCamera, TimedModel, textured
+from tests.dashboard.site import Page
+from tests.media.samples import encoded
+from tests.testbed import wait_until
 from tests.testbed.cli import Kit
 
 PHASE_S = 60
 PICTURE = "/api/picture?camera=yard&edge=1280"
 RULES = """
+journal.keep = "1d"
 camera = [{{name = "yard", source = "{url}"}}]
 rule = [{{name = "person", alert = "Is there a person?", region = [0.1, 0, 1, 1]}}]
 """
@@ -41,31 +45,81 @@ class AlertingModel(TimedModel):
 
 def view(web, seconds, each_second=lambda: None):
     """As the page does: the state once a second, and up to five pictures."""
-    end, now = time.monotonic() + seconds, 0
+    end = time.monotonic() + seconds
     while time.monotonic() < end:
-        now = web.get("/api/state", params={"after": now}).json()["now"]
+        web.get("/api/state").raise_for_status()
         each_second()
         for _ in range(5):
             web.get(PICTURE).raise_for_status()
             time.sleep(0.2)
 
 
-def stalled_viewer(port, seconds):
+def stalled_viewer(page, seconds):
     """It asks for pictures and reads nothing."""
-    with socket.socket() as link:
+    trust = ssl.create_default_context()
+    trust.check_hostname, trust.verify_mode = False, ssl.CERT_NONE
+    cookie = "; ".join(f"{name}={value}" for name, value in page.web.cookies.items())
+    asking = f"GET {PICTURE} HTTP/1.1\r\nHost: localhost\r\nCookie: {cookie}\r\n\r\n"
+    with trust.wrap_socket(socket.socket()) as link:
         link.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1024)
-        link.connect(("127.0.0.1", port))
-        link.sendall(f"GET {PICTURE} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode() * 300)
+        link.connect(("127.0.0.1", page.port))
+        link.sendall(asking.encode() * 300)
         threading.Event().wait(seconds)
 
 
+def sampled_clip(frames):
+    """What the browser makes of a 1080p video: the most frames, at the largest size."""
+    jpegs = (encoded(Image.fromarray(textured(640, 360, seed))) for seed in range(frames))
+    return b"".join(len(jpeg).to_bytes(4, "little") + jpeg for jpeg in jpegs)
+
+
+def hardest_uses(page, address):
+    """Each at its limit, by name."""
+
+    def upload(content, **query):
+        return page.web.post("/api/upload", content=content, params=query).json()["upload"]
+
+    def ask_twice(**about):
+        with ThreadPoolExecutor(2) as pool:
+            for lines in pool.map(lambda _: page.ask(**about), range(2)):
+                assert lines[-1]["kind"] == "done", lines
+
+    def finish(route, **query):
+        def ended():
+            job = page.get(route, **query)["job"]
+            return job["state"] != "running" and job
+
+        job = wait_until(ended, 900)
+        assert job["state"] == "done", job
+
+    def search():
+        page.post("search", question="Is there a van?", since=0, until=time.time())
+        finish("search")
+
+    def teach():
+        for number, each in enumerate(page.post("sorting", rule="person")["pictures"]):
+            page.web.get("/api/kept", params={"id": each["id"], "edge": 640}).raise_for_status()
+            page.post("label", **each | {"rule": "person", "should_alert": number % 2 == 0})
+        page.post("learn", rule="person")
+        finish("lesson", rule="person")
+
+    picture = encoded(Image.fromarray(textured(1280, 1280, 0)))
+    return {
+        "two questions about the camera": lambda: ask_twice(camera="yard"),
+        "two about a picture": lambda: ask_twice(upload=upload(picture)),
+        "two about a clip of 5 minutes": lambda: ask_twice(upload=upload(sampled_clip(300), fps=1)),
+        "trying an address": lambda: page.post("try-camera", changes={"source": address}),
+        "a search": search,
+        "a lesson": teach,
+    }
+
+
 def measure(kit, model, camera, minutes):
-    port = free_port()
     (kit.folder / "rules.toml").write_text(RULES.format(url=camera.open_url))
-    flags = ["--config", "rules.toml", "--url", model.url, "--port", port]
-    started = kit.json("dashboard", "--detach", *flags)
-    process = psutil.Process(started["pid"])
-    web = httpx.Client(base_url=started["url"], trust_env=False, timeout=60)
+    flags = "--config", "rules.toml", "--url", model.url, "--lan", "--host", "127.0.0.1"
+    page = Page(kit, *flags)
+    page.web.post("/login", data={"password": (kit.home / "webui_password").read_text()})
+    (process,) = kit.processes()
     wait_until(lambda: model.checks, 300)
 
     def checks_during(phase):
@@ -74,20 +128,30 @@ def measure(kit, model, camera, minutes):
         return (model.checks - before) / (time.monotonic() - began)
 
     alone = checks_during(lambda: time.sleep(PHASE_S))
-    encoded = web.get("/api/state").json()["machine"]["pictures_encoded"]
-    print(f"Pictures encoded while nobody looks: {encoded}")
-    stalled = checks_during(lambda: stalled_viewer(port, PHASE_S))
+    print(
+        f"Pictures encoded while nobody looks: {page.get('state')['machine']['pictures_encoded']}"
+    )
+    stalled = checks_during(lambda: stalled_viewer(page, PHASE_S))
     print(f"Checks a second with a stalled viewer: {stalled:.2f}, {stalled / alone:.2f} of none")
 
     resident = []
-    viewed = checks_during(
-        lambda: view(web, 60 * minutes, lambda: resident.append(process.memory_info().rss / 2**20))
-    )
+
+    def weigh():
+        resident.append(process.memory_info().rss / 2**20)
+
+    viewed = checks_during(lambda: view(page.web, 60 * minutes, weigh))
     print(f"Checks a second with one viewer: {viewed:.2f}, {viewed / alone:.2f} of none")
     sixth = len(resident) // 6
     first, last = (statistics.median(part) for part in (resident[:sixth], resident[-sixth:]))
     print(f"Resident MiB, first and last sixth: {first:.0f} and {last:.0f}, {last / first:.2f}")
-    print(f"Peak MiB: {peak_mib(process.pid):.0f}")
+    print(f"Peak MiB with one viewer: {peak_mib(process.pid):.0f}")
+    for name, use in hardest_uses(page, camera.open_url).items():
+        with ThreadPoolExecutor(1) as pool:
+            using = pool.submit(use)
+            while not using.done():
+                view(page.web, 1)
+            using.result()
+        print(f"Peak MiB after {name}: {peak_mib(process.pid):.0f}")
     print(f"Alerts stored: {len(kit.json('alerts')['alerts'])}")
 
 

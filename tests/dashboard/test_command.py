@@ -2,125 +2,143 @@
 
 import io
 import json
-import ssl
+import time
+from contextlib import ExitStack
 
-import httpx
 import pytest
 from PIL import Image
 
+from tests.dashboard.site import Page, write_past, write_rules
 from tests.media import samples
 from tests.testbed import free_port, wait_until
 from tests.watch.helpers import RED, scene
 
-
-class Page:
-    def __init__(self, kit, *flags):
-        self.url = kit.json("dashboard", "--detach", "--port", free_port(), *flags)["url"]
-        trust = ssl.create_default_context()
-        trust.check_hostname, trust.verify_mode = False, ssl.CERT_NONE
-        self.web = httpx.Client(base_url=self.url, trust_env=False, timeout=60, verify=trust)
-
-    def get(self, route, **query):
-        return self.web.get(f"/api/{route}", params=query).raise_for_status().json()
-
-    def post(self, route, **body):
-        reply = self.web.post(f"/api/{route}", json=body)
-        assert reply.status_code == 200, reply.text
-
-    def push(self, colour=None):
-        jpeg = samples.encoded(Image.fromarray(scene(colour)))
-        self.web.post("/api/push?camera=desk", content=jpeg).raise_for_status()
-
-    def show_until(self, colour, **expected):
-        def is_there():
-            self.push(colour)
-            rule = self.get("state")["cameras"][0]["rules"][0]
-            return all(rule[key] == value for key, value in expected.items()) and rule
-
-        return wait_until(is_there, what=expected)
-
-    def ask(self, **question):
-        reply = self.web.post("/api/ask", json={"prompt": "What is there?", **question})
-        return [json.loads(line) for line in reply.text.split("\n") if line]
+RED_RULE = '[[rule]]\nname = "red"\nalert = "Is there anything red?"\ncooldown = 0\n'
 
 
-def test_from_an_empty_home_to_a_better_threshold(kit, model):
+def test_an_open_alert_its_label_and_its_history_follow_renames_and_restarts(kit, model):
+    write_rules(kit, ["desk"], RED_RULE + 'cameras = "desk"\n')
     page = Page(kit, "--url", model.url)
-    assert page.get("state")["cameras"] == []
-    page.post("camera", name="desk", source="browser://desk")
-    rule = {"name": "red", "alert": "Is there anything red?", "threshold": 0.05, "cooldown": 0}
-    page.post("rule", changes=rule)
+    with page.filming("desk") as showing:
+        page.wait_for(answer="no", score=0.1)
+        showing["desk"] = scene(RED)
+        (alert,) = wait_until(lambda: page.get("state")["alerts"])
+        assert alert["score"] == 0.8 and str(kit.home) not in json.dumps(alert)
+        wait_until(lambda: page.get("state")["alerts"][0]["picture"])
+        assert {0.1, 0.8} <= {score for _, score in page.get("scores", camera="desk")["red"]}
+        page.post("review", id=alert["id"], label="right")
 
-    # At 0.05 the empty scene's 0.1 raises a false alert.
-    page.show_until(None, alert="yes", score=0.1)
-    (alert,) = wait_until(lambda: page.get("alerts")["alerts"])
-    assert str(kit.home) not in json.dumps(alert)
-    picture = page.web.get("/api/file", params={"id": alert["id"], "kind": "picture"})
-    assert Image.open(io.BytesIO(picture.content)).size == (256, 144)
-    assert page.web.get(f"/api/file?id={alert['id']}&kind=question").status_code == 404
-    page.post("review", id=alert["id"], label="wrong")
-    assert "should not" in page.web.post("/api/test", json={"rule": "red"}).json()["error"]
-    charted = page.show_until(RED, score=0.8)["scores"]
-    assert {0.1, 0.8} <= {score for _, score in charted}
-    page.post("label", camera="desk", rule="red", should_alert=True)
+        page.edit("rule", name="crimson", threshold=0.6)
+        showing["table"] = showing["desk"]
+        page.edit("camera", name="table")
+        del showing["desk"]
+        page.wait_for(rule="crimson", answer="yes", alert_id=alert["id"])
+        (stored,) = wait_until(lambda: page.alerts(camera="table", rule="crimson"))
+        assert (stored["id"], stored["label"], len(page.alerts())) == (alert["id"], "right", 1)
+        wait_until(lambda: page.get("state")["settings"]["rules"][0]["labels"] == 1)
 
-    page.post("test", rule="red")
-    result = wait_until(lambda: page.get("state")["test"].get("result"))
-    assert (result["current"]["false_alerts"], result["false_alerts"]) == (1, 0)
-    assert 0.1 < result["threshold"] < 0.8 and result["too_small"]
-    (stored,) = page.get("state")["settings"]["rules"]
-    page.post("rule", revision=stored["revision"], changes={"threshold": result["threshold"]})
-    page.show_until(None, alert="no", alert_id=None)
-    assert page.get("state")["test"]["result"] == result
-    (stored,) = page.get("state")["settings"]["rules"]
-    page.post("rule", revision=stored["revision"], changes={"region": [0, 0, 0.5, 0.5]})
-    assert page.get("state")["test"] is None
-
-    assert page.get("state")["machine"]["pictures_encoded"] == 0
-    first = page.web.get("/api/picture?camera=desk")
-    assert first.headers["Content-Type"] == "image/jpeg"
-    again = {"camera": "desk", "after": first.headers["X-Taken"]}
+        picture = page.web.get("/api/file", params={"id": alert["id"], "kind": "picture"})
+        assert Image.open(io.BytesIO(picture.content)).size == (256, 144)
+        assert picture.headers["Content-Disposition"].endswith('_table_crimson.jpg"')
+        assert page.get("state")["machine"]["pictures_encoded"] == 0
+    first = page.web.get("/api/picture?camera=table")
+    again = {"camera": "table", "after": first.headers["X-Taken"]}
     assert page.web.get("/api/picture", params=again).status_code == 204
 
-    # The labels, the rule and the history are there after a restart, and so is a user's edit.
     assert kit.json("status")["dashboard"] == page.url
+    (opened,) = page.get("state")["settings"]["rules"]
     kit.json("stop")
     page = Page(kit, "--url", model.url)
-    assert page.get("state")["settings"]["rules"][0]["labels"] == {"alert": 1, "quiet": 1}
-    assert page.get("alerts")["alerts"][0]["label"] == "wrong"
+    # A new meaning starts with no labels, unless the user says that it is the same.
+    draft = {"revision": opened["revision"], "changes": {"name": "dog", "alert": "A dog?"}}
+    change = page.post("rule", **draft)
+    wait_until(lambda: page.post("sorting", rule="dog")["earlier"])
+    assert page.get("state")["settings"]["rules"][0]["labels"] == 0
+    page.post("undo", id=change["id"])
+    wait_until(lambda: page.get("state")["settings"]["rules"][0]["labels"] == 1)
+    page.post("rule", **draft, keep_labels=True)
+    wait_until(lambda: page.get("state")["settings"]["rules"][0]["labels"] == 1)
+
     file = kit.home / "watch.toml"
-    file.write_text(file.read_text().replace("anything red", "a red thing"))
-    page.show_until(None, question="Is there a red thing?")
+    file.write_text(file.read_text().replace("A dog", "A cat"))
+    page.wait_for(question="A cat?")
+
+
+def test_pages_of_alerts_skip_none_and_list_each_outage_once(kit):
+    now = time.time()
+    # Sevens of one time, so that pages end between equals.
+    alerts = [(now - 86_000 + 600 * (number // 7), "desk") for number in range(200)]
+    outages = [("desk", now - 85_900 + 1500 * n, now - 85_800 + 1500 * n) for n in range(11)]
+    write_rules(kit, ["desk"], RED_RULE)
+    write_past(kit, alerts, [("desk", now - 90_000, now)], outages)
+    page, seen, listed, before = Page(kit), [], [], None
+    while True:
+        found = page.post("alerts", edges=[now - 86_400, now - 80_300, now], before=before)
+        seen += [each["id"] for each in found["alerts"]]
+        listed += [each["began"] for each in found["outages"] if each["camera"]]
+        assert [bar["alerts"] for bar in found["bars"]] == [70, 130]
+        if not found["more"]:
+            break
+        before = seen[-1]
+    assert len(seen) == len(set(seen)) == 200
+    assert sorted(listed) == pytest.approx([began for _, began, _ in outages], abs=0.01)
+    assert "no picture" in page.post("review", id=seen[0], label="wrong")["note"]
+    assert "edges" in page.refusal("alerts", edges=[now, now])["error"]
+
+
+def sampled_clip(frames, size=(640, 360)):
+    jpeg = samples.jpeg(size)
+    return (len(jpeg).to_bytes(4, "little") + jpeg) * frames
 
 
 def test_questions_and_what_is_refused(kit, model):
+    write_rules(kit, ["desk"], "")
     page = Page(kit, "--url", model.url)
-    page.post("camera", name="desk", source="browser://desk")
     assert "no picture yet" in page.ask(camera="desk")[0]["error"]
-    page.push(RED)
-    picture, *pieces, done = page.ask(camera="desk")
-    assert (picture["kind"], done["kind"]) == ("picture", "done")
-    assert "".join(each["text"] for each in pieces) == "Yes, a red square."
+    with page.filming("desk") as showing:
+        showing["desk"] = scene(RED)
+        wait_until(lambda: page.get("state")["cameras"][0]["status"] == "ok")
+        picture, *pieces, done = page.ask(camera="desk")
+        assert (picture["kind"], done["kind"]) == ("picture", "done")
+        assert "".join(each["text"] for each in pieces) == "Yes, a red square."
 
-    def upload(content):
-        return page.web.post("/api/upload", content=content).json()
+        assert page.push(scene(), sender="another").status_code == 409
+        for body, status in ((samples.jpeg()[:2000], 400), (bytes(3 << 20), 413)):
+            reply = page.web.post("/api/push?camera=desk&sender=test", content=body)
+            assert reply.status_code == status
+
+        # Twice as many as there are places hang, and each is stopped as the page does it.
+        model.free.clear()
+        for asked in range(len(model.asked), len(model.asked) + 4):
+            with ExitStack() as stack:
+                question = {"prompt": "Why?", "camera": "desk"}
+                stack.enter_context(page.web.stream("POST", "/api/ask", json=question))
+                wait_until(lambda asked=asked: len(model.asked) > asked)
+        model.free.set()
+    page.post("release", camera="desk", sender="test")
+    assert page.push(scene(), sender="another").status_code == 200
+
+    def upload(content, **query):
+        return page.web.post("/api/upload", content=content, params=query).json()
 
     model.text = '[{"label": "<b>box</b>", "bbox_2d": [0, 500, 250, 1000]}]'
     boxes = page.ask(upload=upload(samples.jpeg())["upload"], mode="locate")[-1]["boxes"]
     assert boxes == [{"label": "<b>box</b>", "region": [0, 0.5, 0.25, 1]}]
-    assert upload(samples.clip(5))["kind"] == "clip"
-    assert "neither a picture nor a video" in upload(b"root:x:0:0")["error"]
-    assert (
-        "at most 1920x1080" in upload(samples.encoded(Image.new("1", (8000, 8000)), "PNG"))["error"]
-    )
+    # Nothing reaches a decoder that could outgrow the dashboard's memory.
+    for refused in (
+        upload(b"root:x:0:0"),
+        upload(samples.clip(5), fps=4),
+        upload(samples.jpeg((1920, 1080))),
+        upload(sampled_clip(2, (1280, 720)), fps=4),
+        upload(sampled_clip(301, (64, 36)), fps=1),
+    ):
+        assert "at most" in refused["error"]
     assert "is gone" in page.ask(upload="../../watch.toml")[0]["error"]
-    for body, status in ((samples.jpeg()[:2000], 400), (bytes(3 << 20), 413)):
-        assert page.web.post("/api/push?camera=desk", content=body).status_code == status
 
     for headers in ({"Host": "evil.example"}, {"Origin": "http://evil.example"}):
         assert page.web.get("/api/state", headers=headers).status_code == 403
     model.stop()
-    wait_until(lambda: page.get("state")["server"]["state"] == "silent")
+    wait_until(lambda: page.get("state")["model"]["label"] == "Model not answering")
     # The webcam has been quiet for a while, so its last frame is not asked about as if it were new.
     wait_until(lambda: page.get("state")["cameras"][0]["status"] in ("stale", "lost"))
     assert [line["kind"] for line in page.ask(camera="desk")] == ["error"]
@@ -134,10 +152,12 @@ def test_it_needs_no_server_and_any_other_address_needs_the_password(kit):
     assert page.web.post("/login", data={"password": "wrong"}).status_code == 401
     password = (kit.home / "webui_password").read_text().strip()
     assert page.web.post("/login", data={"password": password}).status_code == 303
-    server = wait_until(
-        lambda: (found := page.get("state")["server"])["state"] != "checking" and found
-    )
-    assert (server["state"], server["next"]) == ("stopped", "jetson-cosmos serve --detach")
+    (fault,) = wait_until(lambda: page.get("state")["faults"])
+    assert (fault["title"], fault["next"]) == ("Model stopped", "jetson-cosmos serve --detach")
+    ticket = dict(page.web.cookies)
+    assert page.web.post("/logout").status_code == 200
+    page.web.cookies.update(ticket)
+    assert page.web.get("/api/state").status_code == 401
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.dashboard.test_command import Page
+from tests.dashboard.site import Page
 from tests.released import user_files, watched_site
 from tests.released.snapshot import RELEASES, restore
 from tests.released.test_stored_files import outbox_name
@@ -58,7 +58,7 @@ def test_a_dashboard_keeps_the_history_and_labels_and_delivers_what_waited(site,
     assert [len(each) for each in waiting.values()] == [5, 2]
 
     page = Page(site, "--config", "yard.toml", "--url", model.url)
-    assert page.get("state")["settings"]["rules"][0]["labels"] == {"alert": 1, "quiet": 1}
+    assert page.post("sorting", rule="red")["labelled"] == {"alert": 1, "quiet": 1}
     wait_until(lambda: all(len(hooks[each].received) >= len(waiting[each]) for each in hooks))
     for sent, body in zip(waiting["WEBHOOK_URL"], hooks["WEBHOOK_URL"].received, strict=False):
         assert sent.items() <= body.items()

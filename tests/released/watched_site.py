@@ -7,7 +7,7 @@ import json
 
 from PIL import Image
 
-from tests.dashboard.test_command import Page
+from tests.dashboard.site import Page
 from tests.testbed import wait_until
 from tests.watch.helpers import RED, Model, scene
 
@@ -67,14 +67,16 @@ def record(kit):
 
 
 def _watch(kit, page):
-    page.show_until(None, alert="yes")
-    (false_alert,) = wait_until(lambda: page.get("alerts")["alerts"])
-    page.post("review", id=false_alert["id"], label="wrong")
-    (rule,) = page.get("state")["settings"]["rules"]
-    page.post("rule", revision=rule["revision"], changes={"threshold": 0.5})
-    page.show_until(None, alert="no")
-    page.show_until(RED, alert="yes")
-    page.post("label", camera="desk", rule="red", should_alert=True)
-    wait_until(lambda: page.push(RED) or kit.json(*ALERTS)["alerts"][-1]["clip"], what="a clip")
-    wait_until(lambda: kit.json(*ALERTS)["outages"], what="the camera to be missed")
-    page.show_until(RED, alert="yes")
+    with page.filming("desk") as showing:
+        (false_alert,) = wait_until(page.alerts)
+        page.post("review", id=false_alert["id"], label="wrong")
+        page.edit("rule", threshold=0.5)
+        page.wait_for(alert="no")
+        showing["desk"] = scene(RED)
+        page.wait_for(alert="yes")
+        page.post("label-live", camera="desk", rule="red", should_alert=True)
+        wait_until(lambda: kit.json(*ALERTS)["alerts"][-1]["clip"], what="a clip")
+        showing["desk"] = None
+        wait_until(lambda: kit.json(*ALERTS)["outages"], what="the camera to be missed")
+        showing["desk"] = scene(RED)
+        page.wait_for(alert="yes")

@@ -128,8 +128,11 @@ class Tab:
 
 
 @contextmanager
-def webcam_tab(url, colour, loopback_flag=True, size=(640, 480)):
-    """A Tab at `url`, whose camera shows a circle. It can look up no other host."""
+def webcam_tab(url, colour, loopback_flag=True, size=(640, 480), **device):
+    """A Tab at `url`, whose camera shows a circle. It can look up no other host.
+
+    `device` is as for Playwright's `new_context`, such as `has_touch`.
+    """
     from playwright.sync_api import sync_playwright
 
     chromium = program("chromium")
@@ -145,10 +148,29 @@ def webcam_tab(url, colour, loopback_flag=True, size=(640, 480)):
         if loopback_flag:
             flags.append("--allow-loopback-in-peer-connection")
         with playwright.chromium.launch(executable_path=chromium, args=flags) as browser:
-            window = {"width": 1200, "height": 860}
-            tab = Tab(browser.new_page(ignore_https_errors=True, viewport=window))
+            device = {"viewport": {"width": 1200, "height": 860}, **device}
+            tab = Tab(browser.new_context(ignore_https_errors=True, **device).new_page())
             tab.page.goto(url)
             yield tab
+
+
+@contextmanager
+def firefox_tab(url):
+    """Debian's Firefox, with a test pattern for a webcam. Start it in a private network."""
+    from playwright.sync_api import sync_playwright
+
+    settings = {"media.navigator.streams.fake": True, "media.navigator.permission.disabled": True}
+    with (
+        sync_playwright() as playwright,
+        playwright.firefox.launch(
+            channel="moz-firefox",
+            executable_path=program("firefox-esr"),
+            firefox_user_prefs=settings | {"network.proxy.type": 0},
+        ) as browser,
+    ):
+        tab = Tab(browser.new_page(viewport={"width": 1200, "height": 860}))
+        tab.page.goto(url)
+        yield tab
 
 
 def caption_from_webcam(url, colour, password=None):

@@ -16,7 +16,7 @@ _CLONE_NEWNET = 0x40000000
 
 
 @contextmanager
-def private_network(engine_url):
+def private_network(engine_url, lan=True):
     """Move this thread, and so what it starts, inside. The engine keeps its loopback URL there."""
     ip, libc = program("ip"), ctypes.CDLL(None)
     engine = ("127.0.0.1", urlsplit(engine_url).port)
@@ -32,7 +32,8 @@ def private_network(engine_url):
                 # Chromium takes its addresses from the default route.
                 "route add default dev lan0",
             ):
-                run_checked(ip, *command.split())
+                if lan or "lan" not in command:
+                    run_checked(ip, *command.split())
             with socket.create_server(engine) as door:
                 outside.submit(_relay, door, engine)
                 try:

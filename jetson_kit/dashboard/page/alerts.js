@@ -1,166 +1,146 @@
-// Alerts: the timeline with its pictures, clips and outages, and the user's review of each alert.
-import { act, address, call, messageOf } from "./api.js";
-import { button, chooser, duration, el, field, keyed, scoreText, setChildren, setChoices, setPill, setText } from "./dom.js";
+// Alerts: an account of any period, with its alerts and the times that were not watched.
+import { alertCard } from "./alert_card.js";
+import { get, post, reader } from "./api.js";
+import { chooser, el, heading, icon, keyed, link, setChildren, setChoices, setText, to } from "./dom.js";
+import { field } from "./form.js";
+import { barEdges, histogram } from "./histogram.js";
+import { midnight, periodOf, periodPicker, periodQuery } from "./period.js";
+import { clock, count, day, duration, periodText, timeBeside } from "./words.js";
 
 const REFRESH_MS = 3000;
 
 /** @typedef {{key: string, at: number, day?: string, alert?: Alert, outage?: Outage}} Entry */
 
-const clock = (/** @type {string} */ time) => new Date(time).toLocaleTimeString();
-const dayOf = (/** @type {number} */ at) => new Date(at).toLocaleDateString([], { dateStyle: "full" });
-const between = (/** @type {string} */ from, /** @type {string} */ to) => duration((Date.parse(to) - Date.parse(from)) / 1000);
-const fileOf = (/** @type {Alert} */ alert, /** @type {string} */ kind) => address("file", { id: alert.id, kind });
+/** @param {URLSearchParams} query @param {State} state @returns {View} */
+export function alertsView(query, state) {
+  /** A change of the filters starts again at the newest alert. @param {Record<string, string | null>} changes */
+  const addressWith = (changes) => to("alerts", { ...Object.fromEntries(query), before: null, ...changes });
+  const go = (/** @type {Record<string, string | null>} */ changes) => (location.hash = addressWith(changes));
 
-/** @returns {View} */
-export function alertsView() {
-  const period = chooser(["86400", "Last 24 hours"], ["3600", "Last hour"], ["604800", "Last 7 days"], ["2592000", "Last 30 days"]);
-  const [camera, rule] = [chooser(), chooser()];
-  const [strip, list, problem] = [el("div", "strip"), el("div", "timeline"), el("p", "problem")];
-  const [stripStart, none] = [el("span", "grow"), el("p", { className: "card empty muted", hidden: true })];
-  const viewer = el("dialog", { onclose: () => viewer.replaceChildren() });
-  const showEntries = keyed(list, (/** @type {Entry} */ each) => each.key,
-    (entry) => (entry.alert ? alertCard(entry.alert, viewer) : textRow(entry)));
-  const seen = { cameras: new Set([""]), rules: new Set([""]) };
-  /** @type {State} */
-  let latest;
-  /** @type {string[]} The `until` of each older page that was opened. */
-  let pages = [];
-  let [readAt, asked, oldest] = [0, 0, ""];
+  const [picker, camera, rule] = [periodPicker(go), chooser(), chooser()];
+  camera.onchange = () => go({ camera: camera.value });
+  rule.onchange = () => go({ rule: rule.value });
+  const chart = histogram((bar) => addressWith(periodQuery(bar)));
+  const [total, when, watched] = [el("h2", { ariaLive: "polite" }), el("p", "muted"), el("summary")];
+  const [coverage, list, problem] = [el("dl"), el("div", "gallery"), el("p", { className: "problem", role: "alert" })];
+  const step = (/** @type {"left" | "right"} */ side, /** @type {string} */ ariaLabel) => el("a", { className: "button", ariaLabel, title: ariaLabel }, icon(side));
+  const [earlier, later] = [step("left", "The period before"), step("right", "The period after")];
+  const [newest, older] = [link("", "Back to the newest"), link("", "Older")];
+  newest.hidden = older.hidden = true;
+  const showEntries = keyed(list, (/** @type {Entry} */ each) => each.key, entryPart);
+  const overview = el("section", { className: "card padded stack", hidden: true },
+    el("div", "row unbroken", el("div", "grow", total, when), earlier, later), chart.element, el("details", "coverage", watched, coverage));
+  const unlisted = el("p", "outage");
+  const account = el("div", "stack", overview, list, unlisted, el("div", "row", newest, el("span", "grow"), older));
+  const element = el("div", "stack", heading("Alerts", null),
+    el("div", "filters", ...picker.fields, field("Camera", camera), field("Rule", rule)), problem, account);
 
-  const turn = (/** @type {string[]} */ to) => {
-    pages = to;
-    read();
-  };
-  const older = button("Older", () => turn([...pages, oldest]));
-  const newer = button("Newer", () => turn(pages.slice(0, -1)));
-  older.hidden = newer.hidden = true;
-  for (const filter of [period, camera, rule]) filter.onchange = () => turn([]);
+  const readings = reader(async () => {
+    /** @type {Known} */
+    const known = await get("known");
+    const period = periodOf(query, state.now, known.first);
+    const filters = Object.fromEntries(["camera", "rule", "before"].map((key) => [key, query.get(key)]));
+    /** @type {Account} */
+    const found = await post("alerts", { ...filters, edges: barEdges(period, element.clientWidth) });
+    return { known, period, found };
+  }, show, (text) => {
+    setText(problem, text);
+    account.classList.toggle("stale", Boolean(text));
+  });
 
-  async function read() {
-    const [mine, now] = [++asked, latest.now * 1000];
-    const since = now - 1000 * Number(period.value);
-    readAt = Infinity;
-    try {
-      const query = { since: new Date(since).toISOString(), until: pages.at(-1), camera: camera.value, rule: rule.value };
-      /** @type {{alerts: Alert[], outages: Outage[], more: boolean}} */
-      const found = await (await call(address("alerts", query))).json();
-      if (mine !== asked) return;
-      oldest = found.alerts[0]?.time ?? "";
-      [older.hidden, newer.hidden, none.hidden] = [!found.more, !pages.length, found.alerts.length > 0];
-      setText(none, found.outages.length ? "No alerts in this time, but some may have been missed:" : "No alerts in this time.");
-      // Older outages are on the page of their own time.
-      const outages = found.outages.filter((each) => !found.more || !each.ended || each.ended >= oldest);
-      found.alerts.forEach((each) => seen.cameras.add(each.source) && seen.rules.add(each.rule));
-      showEntries(inDays(found.alerts, outages), latest);
-      setChildren(strip, marks(found.alerts, found.outages, since, now));
-      setText(stripStart, new Date(since).toLocaleString());
-      setText(problem, "");
-    } catch (error) {
-      setText(problem, messageOf(error));
-    }
-    list.classList.toggle("stale", Boolean(problem.textContent));
-    readAt = Date.now();
+  /** @param {{known: Known, period: Period, found: Account}} reading */
+  function show({ known, period, found }) {
+    picker.show(query, period);
+    showFilter(camera, "All", known.cameras, state.cameras, query.get("camera"));
+    showFilter(rule, "All", known.rules, state.settings.rules, query.get("rule"));
+    const alerts = found.bars.reduce((sum, bar) => sum + bar.alerts, 0);
+    setText(total, alerts ? count(alerts, "alert") : "No alerts");
+    setText(when, periodText(period));
+    earlier.href = addressWith(periodQuery(moved(period, -1)));
+    later.href = addressWith(periodQuery(moved(period, 1)));
+    later.hidden = period.until >= state.now - 60;
+    chart.show(found.bars, state);
+    showCoverage(watched, coverage, found.coverage);
+    showEntries(inDays(found), state);
+    setText(unlisted, found.unlisted_outages ? `${count(found.unlisted_outages, "earlier outage")} not listed. Choose a bar of the chart to see them.` : "");
+    [overview.hidden, newest.hidden, older.hidden] = [false, !query.has("before"), !found.more];
+    newest.href = addressWith({});
+    older.href = addressWith({ before: found.alerts.at(-1)?.id ?? null });
   }
 
   return {
-    element: el("div", "stack", el("h1", {}, "Alerts"),
-      el("div", "row", field("Time", period), field("Camera", camera), field("Rule", rule)),
-      el("div", {}, strip, el("div", "row muted", stripStart, "Now")),
-      problem, none, list, el("div", "row", newer, older), viewer),
-    update(state) {
-      latest = state;
-      state.cameras.forEach((each) => seen.cameras.add(each.name));
-      state.settings.rules.forEach((each) => seen.rules.add(each.name));
-      setChoices(camera, [...seen.cameras].map((name) => [name, name || "Every camera"]));
-      setChoices(rule, [...seen.rules].map((name) => [name, name || "Every rule"]));
-      if (Date.now() - readAt > REFRESH_MS) read();
+    element,
+    update(fresh) {
+      state = fresh;
+      if (!document.hidden) readings.every(REFRESH_MS);
+    },
+    async navigate(fresh) {
+      const isTurned = fresh.get("before") !== query.get("before");
+      query = fresh;
+      await readings.now();
+      if (isTurned) (query.has("before") ? list : element).scrollIntoView();
     },
   };
 }
 
-/** @param {Alert[]} alerts @param {Outage[]} outages @returns {Entry[]} The newest first. */
-function inDays(alerts, outages) {
+/** Whole days stay whole days when the clocks change. @param {Period} period @param {number} direction @returns {Period} */
+function moved({ since, until }, direction) {
+  const isDays = since === midnight(since) && until === midnight(until);
+  const move = (/** @type {number} */ time) =>
+    isDays ? midnight(time, direction * Math.round((until - since) / 86400)) : time + direction * (until - since);
+  return { since: move(since), until: move(until) };
+}
+
+/** @param {HTMLSelectElement} select @param {string} every @param {string[]} known @param {{name: string}[]} present @param {string | null} chosen */
+function showFilter(select, every, known, present, chosen) {
+  const names = present.map((each) => each.name);
+  const removed = [...new Set([...known, chosen ?? ""])].filter((name) => name && !names.includes(name));
+  setChoices(select, [["", every], ...names.map((name) => [name]), ...removed.map((name) => [name, `${name} (removed)`])]);
+  select.value = chosen ?? "";
+}
+
+/** @param {HTMLElement} summary @param {HTMLElement} list @param {Account["coverage"]} cameras */
+function showCoverage(summary, list, cameras) {
+  const sum = (/** @type {"watched_s" | "period_s"} */ key) => cameras.reduce((total, each) => total + each[key], 0);
+  // Rounded down, so that 100% means all of it.
+  const share = (/** @type {number} */ part, /** @type {number} */ whole) => `${whole - part < 1 ? 100 : Math.floor((1000 * part) / whole) / 10}%`;
+  const isWhole = cameras.length > 0 && sum("period_s") - sum("watched_s") < 1;
+  summary.className = isWhole ? "" : "warn";
+  setText(summary, !sum("watched_s") ? "Nothing was watched in this time."
+    : isWhole ? "All of this time was watched." : `${share(sum("watched_s"), sum("period_s"))} of this time was watched. Alerts may be missing from the rest.`);
+  setChildren(list, cameras.flatMap(({ camera, watched_s, period_s }) => [
+    el("dt", {}, camera),
+    el("dd", {}, share(watched_s, period_s) + (period_s - watched_s < 1 ? "" : `, ${duration(period_s - watched_s)} not watched`)),
+  ]));
+}
+
+/** @param {Account} found @returns {Entry[]} The newest first. */
+function inDays({ alerts, outages }) {
   const entries = [
-    ...alerts.map((alert) => ({ key: alert.id, at: Date.parse(alert.time), alert })),
-    ...outages.map((outage) => ({ key: `${outage.began} ${outage.source} ${outage.message}`, at: Date.parse(outage.began), outage })),
+    ...alerts.map((alert) => ({ key: alert.id, at: alert.time, alert })),
+    ...outages.map((outage) => ({ key: `${outage.began} ${outage.camera} ${outage.message}`, at: outage.began, outage })),
   ].sort((a, b) => b.at - a.at);
   return [...new Map(entries.map((entry) => [entry.key, entry])).values()].flatMap((entry, index, all) => {
-    const day = dayOf(entry.at);
-    return index && dayOf(all[index - 1].at) === day ? [entry] : [{ key: day, at: entry.at, day }, entry];
+    const date = day(entry.at);
+    return index && day(all[index - 1].at) === date ? [entry] : [{ key: date, at: entry.at, day: date }, entry];
   });
 }
 
-/** @param {Alert[]} alerts @param {Outage[]} outages @param {number} since @param {number} now */
-function marks(alerts, outages, since, now) {
-  const percent = (/** @type {number} */ at) => Math.max(0, Math.min(99.7, (100 * (at - since)) / (now - since)));
-  /** @param {string} className @param {string} from @param {string | null} to @param {string} title */
-  function mark(className, from, to, title) {
-    const [left, right] = [percent(Date.parse(from)), percent(to ? Date.parse(to) : now)];
-    const element = el("i", { className, title: `${clock(from)} ${title}` });
-    Object.assign(element.style, { left: `${left.toFixed(1)}%`, width: `${(right - left).toFixed(1)}%` });
-    return element;
-  }
-  return [
-    ...outages.map((each) => mark("gap", each.began, each.ended, each.message)),
-    ...alerts.map((each) => mark("", each.time, each.open ? null : (each.cleared ?? each.time), each.question)),
-  ];
-}
-
 /** @param {Entry} first @returns {Part<Entry>} */
-function textRow({ day }) {
-  const element = day ? el("h2", {}, day) : el("p", "outage");
-  return {
-    element,
-    update({ outage }) {
-      if (!outage) return;
-      const length = outage.ended ? `for ${between(outage.began, outage.ended)}` : "until now";
-      setText(element, `Outage from ${clock(outage.began)} ${length}. ${outage.message}`);
-    },
-  };
-}
-
-/** @param {Alert} first @param {HTMLDialogElement} viewer @returns {Part<Entry>} */
-function alertCard(first, viewer) {
-  let alert = first;
-  const still = alert.picture ? "picture" : alert.evidence ? "evidence" : "";
-  const thumbnail = button("", () => open(viewer, alert, still), "thumbnail");
-  thumbnail.append(still ? el("img", { src: fileOf(alert, still), loading: "lazy", alt: "Show the picture and the clip" }) : "No picture was kept.");
-  thumbnail.disabled = !still;
-  const [status, reason] = [el("span"), el("p", "words")];
-  /** @type {["right" | "wrong", HTMLButtonElement][]} */
-  const reviews = [["right", button("Right", () => review("right"), "small")], ["wrong", button("Wrong", () => review("wrong"), "small")]];
-  const showReview = () => reviews.forEach(([label, each]) => (each.ariaPressed = String(alert.label === label)));
-
-  /** Pressing it again takes the label back. @param {"right" | "wrong"} pressed */
-  async function review(pressed) {
-    const label = alert.label === pressed ? null : pressed;
-    if (await act("review", { id: alert.id, label })) alert.label = label;
-    showReview();
+function entryPart(first) {
+  if (first.alert) {
+    const card = alertCard(first.alert, "upright");
+    return { element: card.element, update: ({ alert }, state) => alert && card.update(alert, state) };
   }
-  const score = alert.score === null ? "" : `score ${scoreText(alert.score)}`;
-  const facts = [clock(alert.time), alert.source, score, alert.late && "found late"].filter(Boolean).join(" · ");
+  if (first.day) return { element: el("h2", "across", first.day), update() {} };
+  const [times, why] = [el("b", "figure"), el("span")];
   return {
-    element: el("article", "card", thumbnail, el("div", "answer stack",
-      el("h3", {}, alert.question), el("p", "muted figure", facts), reason,
-      el("div", "row", status, el("span", "grow"), ...reviews.map(([, each]) => each)))),
-    update(entry) {
-      alert = entry.alert ?? alert;
-      if (alert.open) setPill(status, "Open", "bad");
-      else setPill(status, alert.cleared ? `Lasted ${between(alert.time, alert.cleared)}` : "Ended");
-      setText(reason, alert.reason);
-      showReview();
+    element: el("p", "across outage", times, " ", why),
+    update({ outage }, { now }) {
+      if (!outage) return;
+      const { began, ended, camera, message } = outage;
+      setText(times, `${clock(began)} ${ended ? `to ${timeBeside(ended, began)}` : "until now"} (${duration((ended ?? now) - began)})`);
+      setText(why, camera && !message.includes(camera) ? `${camera}: ${message}` : message);
     },
   };
-}
-
-/** @param {HTMLDialogElement} viewer @param {Alert} alert @param {string} still */
-function open(viewer, alert, still) {
-  const picture = fileOf(alert, still);
-  const media = alert.clip
-    ? el("video", { src: fileOf(alert, "clip"), poster: picture, controls: true, muted: true, playsInline: true })
-    : el("img", { src: picture, alt: alert.question });
-  viewer.replaceChildren(el("div", "stack",
-    el("div", "row", el("h2", "grow", `${clock(alert.time)} · ${alert.question}`), button("Close", () => viewer.close())),
-    el("div", "picture", media), el("p", "words", alert.reason)));
-  viewer.showModal();
 }

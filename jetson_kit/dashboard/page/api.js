@@ -1,53 +1,93 @@
 // Calls to the dashboard. Every failure becomes an Error whose message is fit to show.
-import { toast } from "./dom.js";
+import { button, queryText, toast } from "./dom.js";
+import { askForPassword } from "./sign_in.js";
 
 const LOST = "The dashboard does not answer. Check the connection to the board.";
 const SILENCE_MS = 10000;
 
-/** @param {{error: string, evidence?: string[], next?: string | null}} said */
-const failure = (said) =>
-  new Error([said.error, ...(said.evidence ?? []), said.next && `Next: ${said.next}`]
-    .filter(Boolean).join("\n"));
+/** @param {Failure} said */
+export const failureText = (said) =>
+  [said.error, ...(said.evidence ?? []), said.next && `Next: ${said.next}`].filter(Boolean).join("\n");
+
+export class Refusal extends Error {
+  /** @param {Failure} said @param {number} [status] */
+  constructor(said, status) {
+    super(failureText(said));
+    this.fields = said.fields ?? {};
+    this.status = status;
+  }
+}
 
 /** @param {unknown} error */
 export const messageOf = (error) => (error instanceof Error ? error.message : String(error));
 
-/** @param {string} route @param {Record<string, string | number | undefined>} query */
-export function address(route, query = {}) {
-  const given = Object.entries(query).filter(([, value]) => value !== undefined && value !== "");
-  return `api/${route}?${new URLSearchParams(given.map(([key, value]) => [key, String(value)]))}`;
-}
+/** @param {string} route @param {Parameters<typeof queryText>[0]} query */
+export const address = (route, query = {}) => `api/${route}?${queryText(query)}`;
 
 /** @param {string} url @param {RequestInit} [options] */
 export async function call(url, options = {}) {
-  const response = await fetch(url, { signal: AbortSignal.timeout(15000), ...options }).catch(() => {
+  const response = await fetch(url, { signal: AbortSignal.timeout(45000), ...options }).catch(() => {
     throw new Error(LOST);
   });
-  // A restarted dashboard wants the password again.
-  if (response.status === 401) location.reload();
-  if (!response.ok) throw failure(await response.json().catch(() => ({ error: LOST })));
+  if (response.status === 401) {
+    askForPassword();
+    throw new Error("Sign in, and then try again.");
+  }
+  if (!response.ok) throw new Refusal(await response.json().catch(() => ({ error: LOST })), response.status);
   return response;
 }
 
-/** Sends a change, and has the page's state read again. @param {string} route @param {object} body */
-export async function post(route, body) {
-  await call(address(route), { method: "POST", body: JSON.stringify(body) });
-  dispatchEvent(new Event("changed"));
+/** @param {string} route @param {Parameters<typeof queryText>[0]} [query] */
+export const get = async (route, query) => (await call(address(route, query))).json();
+
+/** @param {string} route @param {object} body @param {RequestInit} [options] */
+export const post = async (route, body, options) =>
+  (await call(address(route), { method: "POST", body: JSON.stringify(body), ...options })).json();
+
+/** Has the page's state read again at once. */
+export const changed = () => dispatchEvent(new Event("changed"));
+
+/** Saves an edit of the rules file, and offers to undo it. @param {string} route @param {object} body */
+export async function edit(route, body) {
+  /** @type {Change} */
+  const change = await post(route, body);
+  changed();
+  toast(change.summary, button("Undo", () => undo(change), "small"));
 }
 
+/** @param {Change} change */
+export const undo = ({ id }) => attempt(async () => {
+  await post("undo", { id });
+  changed();
+  toast("The change is undone.");
+});
+
+/** For a button that has no place of its own for a failure. @param {() => Promise<unknown>} work */
+export const attempt = (work) => work().catch((error) => toast(messageOf(error)));
+
 /**
- * `post` for a button that has no place of its own for a message.
- * @param {string} route @param {object} body @param {string} [done]
+ * Reads something again and again, never twice at once, and drops what a newer reading outdates.
+ * @template Result
+ * @param {() => Promise<Result>} read @param {(result: Result) => void} show
+ * @param {(problem: string) => void} [complain] Gets "" when all is well.
  */
-export async function act(route, body, done) {
-  try {
-    await post(route, body);
-    if (done) toast(done);
-    return true;
-  } catch (error) {
-    toast(messageOf(error));
-    return false;
+export function reader(read, show, complain = () => {}) {
+  let [newest, readAt] = [0, 0];
+  async function now() {
+    const mine = ++newest;
+    readAt = Infinity;
+    try {
+      const result = await read();
+      if (mine !== newest) return;
+      show(result);
+      complain("");
+    } catch (error) {
+      if (mine !== newest) return;
+      complain(messageOf(error));
+    }
+    readAt = Date.now();
   }
+  return { now, every: (/** @type {number} */ milliseconds) => Date.now() - readAt >= milliseconds && now() };
 }
 
 /**
@@ -62,16 +102,16 @@ export async function* answerLines(question, control) {
   try {
     const options = { method: "POST", body: JSON.stringify(question), signal: link.signal };
     const body = /** @type {ReadableStream} */ ((await call(address("ask"), options)).body);
-    const reader = body.pipeThrough(new TextDecoderStream()).getReader();
+    const text = body.pipeThrough(new TextDecoderStream()).getReader();
     for (let rest = ""; ; ) {
-      const { value } = await reader.read().catch(() => ({ value: undefined }));
+      const { value } = await text.read().catch(() => ({ value: undefined }));
       if (value === undefined) throw new Error(LOST);
       clearTimeout(watchdog);
       watchdog = setTimeout(() => link.abort(), SILENCE_MS);
       const lines = (rest + value).split("\n");
       rest = lines.pop() ?? "";
-      for (const line of lines.filter(Boolean).map((text) => JSON.parse(text))) {
-        if (line.kind === "error") throw failure(line);
+      for (const line of lines.filter(Boolean).map((each) => JSON.parse(each))) {
+        if (line.kind === "error") throw new Refusal(line);
         yield line;
         if (line.kind === "done") return;
       }

@@ -1,24 +1,29 @@
 // Ask: a question about a camera or a file, and continuous captions.
 import { address, answerLines, call, messageOf } from "./api.js";
-import { button, chooser, duration, el, field, setChoices, setText, sleep } from "./dom.js";
-import { livePicture, overlay, shape } from "./picture.js";
-import { scaledJpeg } from "./webcam.js";
+import { button, chooser, el, heading, setChoices, setText, sleep } from "./dom.js";
+import { field } from "./form.js";
+import { framed, livePicture, shape } from "./picture.js";
+import { sampledClip, scaledJpeg } from "./scaling.js";
+import { duration } from "./words.js";
 
 const CAPTION = "Describe what you see in one sentence.";
 const UPLOAD = "";
-const LONGEST_EDGE = 1440;
+const LONGEST_EDGE = 1280;
+// A caption is old when the next has taken this many times as long as it did itself.
+const CAPTION_PATIENCE = 2;
+const SHORTEST_PATIENCE_MS = 4000;
 
 /** @param {URLSearchParams} query @returns {View} */
 export function askView(query) {
   /** @type {AbortController | null} */
   let asking = null;
-  let [upload, answeredAt, isFirst] = ["", 0, true];
+  let [upload, answeredAt, staleAt, working, isFirst] = ["", 0, Infinity, "", true];
 
   const live = livePicture();
-  const still = el("div", "picture");
+  const still = el("div");
   const source = chooser();
-  const file = el("input", { type: "file", accept: "image/*,video/*,.heic,.mkv,.h264,.h265", onchange: () => run(send) });
-  const prompt = el("textarea", { rows: 3, maxLength: 4000, placeholder: "What is happening here?" });
+  const file = el("input", { type: "file", accept: "image/*,video/*", onchange: () => run(send) });
+  const prompt = el("textarea", { rows: 2, maxLength: 4000, placeholder: "What is happening here?" });
   const mode = chooser(["answer", "Answer"], ["think", "Think first, then answer"], ["locate", "Draw boxes around what I name"]);
   const [reply, thoughts, age, problem] = [el("p", "words reply"), el("p", "words muted"), el("p", "muted"), el("p", "problem")];
   const reasoning = el("details", { hidden: true, open: true }, el("summary", {}, "Reasoning"), thoughts);
@@ -27,7 +32,7 @@ export function askView(query) {
   const isCaptioning = () => captions.ariaPressed === "true";
   const fileField = field("Picture or video", file);
   const form = el("form", "card padded stack",
-    field("About", source), fileField, field("Question", prompt), field("How", mode),
+    el("div", "row", field("About", source), field("How", mode)), fileField, field("Question", prompt),
     el("div", "row", el("button", "primary", "Ask"), captions, stop));
   const result = el("div", { className: "card padded stack", ariaLive: "polite" }, reasoning, reply, problem);
 
@@ -40,9 +45,9 @@ export function askView(query) {
 
   function clear() {
     for (const part of [reply, thoughts, problem]) setText(part, "");
-    [reasoning.hidden, answeredAt] = [true, 0];
+    [reasoning.hidden, answeredAt, staleAt, working] = [true, 0, Infinity, "Working on it…"];
     if (source.value !== UPLOAD) still.replaceChildren();
-    still.querySelectorAll("svg, .tag").forEach((each) => each.remove());
+    still.querySelectorAll("polygon, .tag").forEach((each) => each.remove());
   }
 
   /** @param {(control: AbortController) => Promise<void>} work */
@@ -65,14 +70,14 @@ export function askView(query) {
     upload = "";
     still.replaceChildren();
     if (!chosen) return;
-    // Scaled here, which spares the network and the board's memory.
     const bitmap = await createImageBitmap(chosen).catch(() => null);
-    const body = (bitmap && (await scaledJpeg(bitmap, bitmap.width, bitmap.height, LONGEST_EDGE))) ?? chosen;
-    const stored = await (await call(address("upload"), { method: "POST", body, signal })).json();
-    const src = URL.createObjectURL(body);
-    upload = stored.upload;
-    if (stored.kind === "clip") still.append(el("video", { src, controls: true, muted: true }));
-    else if (bitmap) still.append(el("img", { src, alt: "Your picture" }));
+    const src = URL.createObjectURL(chosen);
+    const { body, fps } = bitmap
+      ? { body: await scaledJpeg(bitmap, bitmap.width, bitmap.height, LONGEST_EDGE), fps: null }
+      : await sampledClip(src, signal, (share) => (working = `Reading the video: ${Math.round(100 * share)}%`));
+    working = "Working on it…";
+    ({ upload } = await (await call(address("upload", { fps }), { method: "POST", body, signal })).json());
+    still.append(bitmap ? framed({ src, alt: "Your picture" }).element : el("div", "picture", el("video", { src, controls: true, muted: true, playsInline: true })));
   }
 
   /** @param {AbortController} control */
@@ -84,9 +89,9 @@ export function askView(query) {
     const question = { prompt: prompt.value.trim() || prompt.placeholder, mode: mode.value, ...about };
     const askedAt = Date.now();
     for await (const line of answerLines(question, control)) {
-      if (line.kind === "picture") still.replaceChildren(el("img", { src: line.url, alt: "The picture that was asked about" }));
+      if (line.kind === "picture") still.replaceChildren(framed({ src: line.url, alt: "The picture that was asked about" }).element);
       else if (line.kind === "reasoning") thoughts.append(line.text);
-      else if (line.kind === "window") reply.append(`${reply.textContent ? "\n\n" : ""}${line.text}\n`);
+      else if (line.kind === "window") working = `Looking at ${line.text}`;
       else if (line.kind === "answer") reply.append(line.text);
       else finish(line, question.mode);
       reasoning.hidden = !thoughts.textContent;
@@ -100,10 +105,10 @@ export function askView(query) {
     if (cut_off) setText(problem, "The answer was cut off, because the model's context is full.");
     if (how !== "locate") return;
     setText(reply, boxes.length ? `Found ${boxes.length}.` : "The model found none.");
-    const shapes = still.appendChild(overlay());
     for (const { label, region } of boxes) {
-      shapes.append(shape(region));
-      const tag = still.appendChild(el("span", "tag", label));
+      const tag = el("span", "tag", label);
+      still.querySelector("svg")?.append(shape(region));
+      still.querySelector(".fitted")?.append(tag);
       Object.assign(tag.style, { left: `${100 * region[0]}%`, top: `${100 * region[1]}%` });
     }
   }
@@ -127,6 +132,7 @@ export function askView(query) {
       setText(reply, text.trim());
       setText(problem, trouble);
       answeredAt = text ? askedAt : 0;
+      staleAt = Date.now() + Math.max(SHORTEST_PATIENCE_MS, CAPTION_PATIENCE * (Date.now() - askedAt));
       await pause;
     }
   }
@@ -138,10 +144,14 @@ export function askView(query) {
     captions.hidden = isFile;
     stop.hidden = !asking || isCaptioning();
     live.element.hidden = isFile || still.childElementCount > 0;
+    pictures.hidden = isFile && !still.childElementCount;
     back.hidden = isFile || !live.element.hidden;
     result.hidden = !result.textContent?.replace("Reasoning", "");
     const old = answeredAt && !isFile ? `About the picture of ${duration(seconds)} ago.` : "";
-    setText(age, asking && !reply.textContent && !problem.textContent ? "Working on it…" : old);
+    const isStale = Boolean(answeredAt) && Date.now() > staleAt;
+    reply.classList.toggle("stale", isStale);
+    setText(age, asking && !reply.textContent && !problem.textContent ? working
+      : `${old}${isStale && isCaptioning() ? " The model has given no newer caption." : ""}`);
   }
 
   const reset = () => {
@@ -162,9 +172,9 @@ export function askView(query) {
     run(isCaptioning() ? caption : ask);
   };
 
-  const pictures = el("div", "card", live.element, still);
+  const pictures = el("div", "card large", live.element, still);
   return {
-    element: el("div", "columns", el("div", "stack", pictures, result, el("div", "row", age, back)), form),
+    element: el("div", "stack", heading("Ask", null), el("div", "columns", el("div", "stack", pictures, result, el("div", "row", age, back)), form)),
     update(state) {
       const names = state.cameras.map((camera) => [camera.name]);
       setChoices(source, [...names, [UPLOAD, "A picture or video of mine"]]);

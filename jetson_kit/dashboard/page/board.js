@@ -1,29 +1,12 @@
 // Board: the server, its plan, and this machine's memory and temperature.
-import { el, setChildren } from "./dom.js";
+import { el, heading, setChildren } from "./dom.js";
+import { size } from "./words.js";
 
-/** @type {Record<string, [label: string, tone: string, trouble: string]>} */
-const SERVER_STATES = {
-  checking: ["Checking the model", "", ""],
-  ready: ["Model ready", "good", ""],
-  starting: ["Model starting", "warn", "The model is starting, which takes a few minutes."],
-  recovering: ["Model restarting", "warn", "The model is restarting after a failure."],
-  stopped: ["Model stopped", "bad", "The model is not running, so no rule is checked."],
-  failed: ["Model failed", "bad", "The model has failed, so no rule is checked."],
-};
 /** @type {Record<string, string>} */
 const MEMORY_ROWS = {
   weights: "Model weights", runtime: "Engine runtime", vision: "Vision encoder", kv_cache: "KV cache",
   processes: "Engine processes", gateway: "Gateway", dashboard: "Dashboard", system: "System", reserve: "Your reserve",
 };
-
-/** @param {State} state */
-export function serverSummary({ server, server_error }) {
-  const [label, tone, trouble] = SERVER_STATES[server.state] ?? ["Model not answering", "bad", "No rule is checked."];
-  if (!trouble && server_error) return { label: "Model not answering", tone: "bad", trouble: server_error };
-  return { label, tone, trouble: trouble && `${trouble} ${server.detail?.split("\n")[0] ?? ""}`.trim() };
-}
-
-const size = (/** @type {number} */ mib) => (mib < 1024 ? `${mib} MiB` : `${(mib / 1024).toFixed(1)} GiB`);
 
 /** @param {[string, unknown][]} rows Those with no value are left out. */
 const facts = (rows) =>
@@ -33,13 +16,14 @@ const facts = (rows) =>
 /** @param {State} state */
 function serverPanel(state) {
   const { server } = state;
-  const { label, tone } = serverSummary(state);
+  const { label, tone } = state.model;
+  const fault = state.faults.find((each) => each.key === "model");
   const failure = server.last_failure;
   return [
     el("div", "row", el("h2", "grow", "Server"), el("span", `pill ${tone}`, label)),
     ...(["starting", "recovering"].includes(server.state) ? [el("progress", { ariaLabel: label })] : []),
-    el("p", "words", server.detail ?? ""),
-    ...(server.next ? [el("p", {}, "Next: ", el("code", {}, server.next))] : []),
+    ...(fault?.lines ?? []).map((line) => el("p", "words", line)),
+    ...(fault?.next ? [el("p", {}, "Next: ", el("code", {}, fault.next))] : []),
     facts([["Model", server.model], ["API", server.url], ["Restarts", server.restarts]]),
     ...(failure ? [
       el("h3", {}, `Last failure, ${new Date(failure.time).toLocaleString()}`),
@@ -51,11 +35,11 @@ function serverPanel(state) {
 
 /** @param {State} state */
 function planPanel({ server: { plan } }) {
-  const heading = el("h2", {}, "Plan");
-  if (!plan) return [heading, el("p", "muted", "A plan is shown while jetson-cosmos serve runs on this machine.")];
+  const title = el("h2", {}, "Plan");
+  if (!plan) return [title, el("p", "muted", "A plan is shown while jetson-cosmos serve runs on this machine.")];
   const memory = Object.entries(MEMORY_ROWS).filter(([key]) => plan.memory[`${key}_mib`]);
   return [
-    heading,
+    title,
     facts([
       ["Board", plan.board], ["Profile", plan.profile], ["Engine", plan.engine], ["Image", plan.image],
       ["Context length", plan.max_model_len && `${plan.max_model_len} tokens`],
@@ -100,7 +84,7 @@ function loadPanel(state) {
 export function boardView() {
   const panels = [serverPanel, planPanel, machinePanel, loadPanel].map((fill) => ({ fill, box: el("section", "card padded stack") }));
   return {
-    element: el("div", "panels", ...panels.map(({ box }) => box)),
+    element: el("div", "stack", heading("Board", null), el("div", "panels", ...panels.map(({ box }) => box))),
     update: (state) => panels.forEach(({ fill, box }) => setChildren(box, fill(state))),
   };
 }

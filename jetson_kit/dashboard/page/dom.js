@@ -31,11 +31,40 @@ export function svg(tag, attributes, ...children) {
 export const button = (text, onclick, className = "") =>
   el("button", { type: "button", onclick, className }, text);
 
-/** @type {(label: string, control: HTMLElement) => HTMLElement} */
-export const field = (label, control) => el("label", "field", el("span", {}, label), control);
-
-/** @type {(href: string, text: string, className?: string) => HTMLElement} */
+/** @type {(href: string, text: string, className?: string) => HTMLAnchorElement} */
 export const link = (href, text, className = "button") => el("a", { href, className }, text);
+
+/** @param {Record<string, string | number | null | undefined>} query Empty values are left out. */
+export const queryText = (query) => String(new URLSearchParams(
+  Object.entries(query).flatMap(([key, value]) => ((value ?? "") === "" ? [] : [[key, String(value)]]))));
+
+/** The address of a view. @param {string} view @param {Parameters<typeof queryText>[0]} [query] */
+export const to = (view, query = {}) => `#${view}?${queryText(query)}`.replace(/\?$/, "");
+
+const ICONS = {
+  live: "M3 7h12v10H3zM15 11l6-3v8l-6-3",
+  alerts: "M6 16v-5a6 6 0 0 1 12 0v5l2 2H4zM10 21h4",
+  search: "M4 10a6 6 0 1 0 12 0a6 6 0 1 0-12 0M15 15l6 6",
+  ask: "M4 5h16v11h-9l-4 4v-4H4z",
+  rules: "M4 7h9M17 7h3M4 17h3M11 17h9M13 4v6h4V4zM7 14v6h4v-6z",
+  board: "M7 7h10v10H7zM10 3v4M14 3v4M10 17v4M14 17v4M3 10h4M3 14h4M17 10h4M17 14h4",
+  theme: "M20 14a8 8 0 1 1-10-10a7 7 0 0 0 10 10",
+  leave: "M10 4H5v16h5M10 12h11M17 8l4 4l-4 4",
+  warning: "M12 4l10 16H2zM12 10v4M12 17v.1",
+  check: "M5 13l5 5l9-11",
+  left: "M15 5l-7 7l7 7",
+  right: "M9 5l7 7l-7 7",
+};
+
+/** @param {keyof typeof ICONS} name */
+export const icon = (name) =>
+  svg("svg", { class: "icon", viewBox: "0 0 24 24", "aria-hidden": "true" }, svg("path", { d: ICONS[name] }));
+
+/** @param {string} title @param {string | null} back The view above. @param {...HTMLElement} actions */
+export const heading = (title, back, ...actions) =>
+  el("div", "row heading",
+    ...(back ? [el("a", { href: back, className: "button quiet", ariaLabel: "Back" }, icon("left"))] : []),
+    el("h1", "grow", title), ...actions);
 
 /**
  * Leaves equal text alone, so that a selection survives and a screen reader stays quiet.
@@ -52,7 +81,7 @@ export function setPill(pill, text, tone = "") {
 }
 
 /**
- * For parts with no controls in them.
+ * For parts with no handlers in them.
  * @param {HTMLElement} parent @param {Node[]} children
  */
 export function setChildren(parent, children) {
@@ -102,26 +131,48 @@ export function keyed(parent, keyOf, build) {
   };
 }
 
+/**
+ * Makes a row or a grid one stop of the Tab key, with the arrow keys inside it.
+ * @param {HTMLElement} parent
+ * @returns {() => void} To call when the children have changed.
+ */
+export function arrowKeys(parent) {
+  const items = () => /** @type {HTMLElement[]} */ ([...parent.children]);
+  const stopAt = (/** @type {HTMLElement | undefined} */ stop) =>
+    items().forEach((each) => (each.tabIndex = each === stop ? 0 : -1));
+  parent.addEventListener("focusin", () => stopAt(items().find((each) => each.contains(document.activeElement))));
+  parent.addEventListener("keydown", (event) => {
+    const all = items();
+    const at = all.findIndex((each) => each.contains(document.activeElement));
+    const columns = all.filter((each) => each.offsetTop === all[0].offsetTop).length;
+    const step = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -columns, ArrowDown: columns, Home: -at, End: all.length - 1 - at }[event.key];
+    if (step === undefined || event.altKey || !all[at + step]) return;
+    event.preventDefault();
+    all[at + step].focus();
+  });
+  return () => stopAt(items().find((each) => each.getAttribute("tabindex") === "0") ?? items()[0]);
+}
+
+/** Shows its children above the page, until it is closed. @param {string} title @param {...Node} children */
+export function openDialog(title, ...children) {
+  const dialog = el("dialog", { ariaLabel: title, onclose: () => dialog.remove() });
+  dialog.append(el("div", "stack padded",
+    el("div", "row unbroken", el("h2", "grow", title), button("Close", () => dialog.close())), ...children));
+  dialog.onclick = (event) => event.target === dialog && dialog.close();
+  document.body.appendChild(dialog).showModal();
+  return dialog;
+}
+
 let toastTimer = 0;
 
-/** @param {string} text */
-export function toast(text) {
+/** @param {string} text @param {...HTMLElement} actions */
+export function toast(text, ...actions) {
   const box = /** @type {HTMLElement} */ (document.getElementById("toast"));
-  Object.assign(box, { textContent: text, hidden: false });
+  box.replaceChildren(el("span", "words", text), ...actions);
+  box.hidden = false;
   clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => (box.hidden = true), 3000 + 40 * text.length);
+  toastTimer = setTimeout(() => (box.hidden = true), 3000 + 40 * text.length + 4000 * actions.length);
 }
-
-/** @param {number} seconds */
-export function duration(seconds) {
-  if (seconds < 90) return `${Math.max(0, Math.round(seconds))} s`;
-  if (seconds < 5400) return `${Math.round(seconds / 60)} min`;
-  return seconds < 172800 ? `${Math.round(seconds / 3600)} h` : `${Math.round(seconds / 86400)} days`;
-}
-
-/** Thresholds near 0 and 1 are common, so those keep more digits. @param {number} score */
-export const scoreText = (score) =>
-  Math.abs(score - 0.5) > 0.49 && score % 1 ? String(Number(score.toFixed(4))) : score.toFixed(2);
 
 /** @param {number} milliseconds */
 export const sleep = (milliseconds) => new Promise((wake) => setTimeout(wake, milliseconds));

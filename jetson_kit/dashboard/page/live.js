@@ -1,115 +1,111 @@
-// Live: every camera with its picture and its rules' answers.
-import { act } from "./api.js";
-import { serverSummary } from "./board.js";
-import { scoreChart } from "./chart.js";
-import { button, duration, el, keyed, link, scoreText, setPill, setText } from "./dom.js";
-import { livePicture, outline, shape } from "./picture.js";
-import { addWebcam, isSharing, share } from "./webcam.js";
+// Live: what is wrong now, above a compact grid of the cameras.
+import { alertCard } from "./alert_card.js";
+import { button, el, icon, keyed, link, setChildren, setPill, setText, to } from "./dom.js";
+import { livePicture } from "./picture.js";
+import { cameraStatus, ruleStatus } from "./status.js";
+import { addWebcam, sharingButton } from "./webcam.js";
+import { count, duration, timeBeside } from "./words.js";
 
-/** @type {Record<string, string[]>} */
-const CAMERA_PILLS = {
-  ok: ["Live", "good"],
-  starting: ["Connecting"],
-  ended: ["Ended"],
-  stale: ["No picture", "bad"],
-  lost: ["Lost", "bad"],
-  black: ["Black picture", "warn"],
-  covered: ["Covered", "warn"],
-  frozen: ["Frozen", "warn"],
-};
-const WHOLE = String(outline([0, 0, 1, 1]));
+const RULES_ON_A_TILE = 3;
 
-/** @returns {View} */
-export function liveView() {
-  /** @type {State} */
-  let latest;
-  const cameras = el("div", "cameras");
-  const showCameras = keyed(cameras, (/** @type {CameraState} */ each) => each.name, cameraCard);
-  const welcome = el("section", { className: "card stack empty", hidden: true },
+/** @param {URLSearchParams} _ @param {State} first @returns {View} */
+export function liveView(_, first) {
+  let latest = first;
+  const [faults, alerts, grid] = [el("div", "attention"), el("div", "attention"), el("div", "tiles")];
+  const summary = el("h1", { ariaLive: "polite" });
+  const showFaults = keyed(faults, (/** @type {Fault} */ each) => each.key, faultCard);
+  const showAlerts = keyed(alerts, (/** @type {Alert} */ each) => each.id, (each) => alertCard(each, "wide"));
+  const showTiles = keyed(grid, (/** @type {CameraState} */ each) => each.name, tile);
+  const welcome = el("section", "card stack empty",
     el("h1", {}, "Start with a camera"),
     el("p", "muted", "Then ask about what it sees, or write a rule that raises an alert."),
     el("div", "row",
       button("Use this device's camera", () => addWebcam(latest), "primary"),
-      link("#rules", "Add a camera of the board")));
+      link(to("edit-camera"), "Add a camera by its address")));
   return {
-    element: el("div", {}, welcome, cameras),
+    element: el("div", "stack", summary, faults, alerts, welcome, grid),
     update(state) {
       latest = state;
-      welcome.hidden = state.cameras.length > 0;
-      showCameras(state.cameras, state);
+      const cameras = state.cameras.length;
+      [welcome.hidden, summary.hidden] = [cameras > 0, !cameras];
+      const [tone, ...words] = summarize(state);
+      summary.className = `summary ${tone}`;
+      setChildren(summary, [icon(tone === "good" ? "check" : "warning"), el("span", {}, ...words)]);
+      grid.dataset.size = cameras === 1 ? "one" : cameras <= 4 ? "few" : cameras <= 9 ? "some" : "many";
+      showFaults(state.faults, state);
+      showAlerts(state.alerts, state);
+      showTiles(state.cameras, state);
+    },
+  };
+}
+
+/** "All quiet" is said only when every rule that is on has a current answer. @param {State} state @returns {[Tone, ...(string | Node)[]]} */
+function summarize({ alerts, faults, cameras, settings }) {
+  const working = (/** @type {CameraState} */ camera) => camera.rules.filter((rule) => !rule.resting && rule.threshold !== null);
+  const watched = cameras.filter((camera) => working(camera).length);
+  const waiting = watched.filter((camera) => working(camera).some((rule) => rule.answer === "unknown"));
+  const aside = (/** @type {(string | Node)[]} */ ...words) => el("span", "aside", ...words);
+  if (alerts.length || faults.length) {
+    const parts = [alerts.length && count(alerts.length, "open alert"), faults.length && count(faults.length, "fault")];
+    return [alerts.length ? "bad" : "warn", parts.filter(Boolean).join(" and ")];
+  }
+  if (!settings.rules.some((rule) => rule.alert)) return ["", "No rule can raise an alert yet ", aside(link(to("edit-rule"), "Write a rule", ""))];
+  if (!watched.length) return ["", "Every rule is off, or outside its hours"];
+  if (waiting.length) return ["warn", `Waiting for answers about ${count(waiting.length, "camera")}`];
+  const some = watched.length < cameras.length ? `${watched.length} of ${cameras.length} cameras` : count(cameras.length, "camera");
+  return ["good", "All quiet ", aside(`Watching ${some}`)];
+}
+
+/** @returns {Part<Fault>} */
+function faultCard() {
+  const element = el("article");
+  return {
+    element,
+    update(fault, { now }) {
+      element.className = `card fault ${fault.tone}`;
+      if (!element.firstChild) element.append(icon("warning"), el("div", "stack tight grow", el("div", "stack tight"), el("p", "muted figure")));
+      const [words, since] = /** @type {HTMLElement[]} */ ([...element.children[1].children]);
+      const title = fault.camera ? link(to("camera", { name: fault.camera }), fault.title, "plain") : fault.title;
+      setChildren(words, [
+        el("h2", {}, title),
+        ...fault.lines.map((line) => el("p", "words", line)),
+        ...(fault.next ? [el("p", {}, "Next: ", el("code", {}, fault.next))] : []),
+      ]);
+      setText(since, fault.since ? `Since ${timeBeside(fault.since, now)}, for ${duration(now - fault.since)}` : "");
     },
   };
 }
 
 /** @param {CameraState} first @returns {Part<CameraState>} */
-function cameraCard({ name }) {
-  const picture = livePicture();
-  const status = el("span");
-  const sharing = button("", () => share(isSharing(name) ? null : name), "small");
-  const query = new URLSearchParams({ camera: name });
-  const answers = el("div");
-  const showAnswers = keyed(answers, (/** @type {RuleState} */ each) => each.rule,
-    (rule) => answerRow(name, rule.rule, true));
-  const noRules = el("div", "answer row", el("p", "muted grow", "No rule watches this camera yet."),
-    link(`#rules?new&${query}`, "Write a rule"));
-  const element = el("section", "card camera",
-    el("header", "row", el("h2", "grow", name), sharing, link(`#ask?${query}`, "Ask", ""), status),
-    el("div", "camera-body", picture.element, el("div", {}, answers, noRules)));
+function tile({ name }) {
+  const [picture, status, answers] = [livePicture(), el("span"), el("ul", "answers")];
+  const sharing = sharingButton(name);
+  const element = el("section", "card tile",
+    el("a", { href: to("camera", { name }), className: "plain" },
+      picture.element, el("div", "row unbroken name", el("h2", "grow clipped", name), status), answers),
+    sharing.element);
   return {
     element,
-    update(camera, state) {
-      const [text, tone] = CAMERA_PILLS[camera.status] ?? [camera.status];
+    update(camera) {
+      const [text, tone] = cameraStatus(camera);
       setPill(status, text, tone);
-      sharing.hidden = !state.settings.cameras.some((each) => each.name === name && each.in_browser);
-      setText(sharing, isSharing(name) ? "Stop sharing" : "Share this device's camera");
+      element.classList.toggle("alerting", tone === "bad");
       picture.show(camera);
-      picture.shapes.replaceChildren(...camera.rules
-        .filter((rule) => String(outline(rule.region)) !== WHOLE)
-        .map((rule) => shape(rule.region, rule.alert_id ? "alerting" : "")));
-      element.classList.toggle("alerting", camera.rules.some((rule) => rule.alert_id));
-      noRules.hidden = camera.rules.length > 0;
-      showAnswers(camera.rules, state);
-    },
-  };
-}
-
-/**
- * @param {string} camera @param {string} name @param {boolean} withLabels
- * @returns {Part<RuleState>}
- */
-export function answerRow(camera, name, withLabels) {
-  const [question, verdict, words, figures] = [el("h3", "grow"), el("span"), el("p", "words"), el("p", "muted figure")];
-  const chart = scoreChart();
-  const chartBox = el("div", {}, chart.element);
-  const label = (/** @type {string} */ text, /** @type {boolean} */ should_alert) =>
-    button(text, () => act("label", { camera, rule: name, should_alert },
-      "Saved. Test the rule under Rules to get a better threshold."), "small quiet");
-  const labels = el("div", "row", label("This should have alerted", true), label("Rightly quiet", false));
-  const element = el("div", "answer stack", el("div", "row", question, verdict), words, chartBox, figures, labels);
-  return {
-    element,
-    update(rule, state) {
-      const isAlert = rule.threshold !== null;
-      const trouble = serverSummary(state).trouble;
-      const known = rule.answer !== "unknown" && !trouble;
-      setText(question, rule.question);
-      if (rule.alert_id) setPill(verdict, known ? "Alert" : "Alert, now unknown", "bad");
-      else if (!known) setPill(verdict, "Unknown", "warn");
-      else if (!isAlert) setPill(verdict, "Caption");
-      else setPill(verdict, rule.answer === "yes" ? "Yes" : "No", rule.answer === rule.when ? "warn" : "good");
-      setText(words, known && !isAlert ? rule.answer : "");
-      setText(figures, known ? describe(rule) : trouble ? "The model is not answering." : rule.reason);
-      chartBox.hidden = !isAlert;
-      chartBox.classList.toggle("stale", !known);
-      chart.draw(camera, name, rule.threshold ?? 0, state.now);
-      labels.hidden = !withLabels || !isAlert || Boolean(rule.alert_id);
+      picture.showRegions(camera);
+      sharing.show(camera);
+      const urgent = camera.rules.toSorted((a, b) => Number(!a.alert_id) - Number(!b.alert_id));
+      const rest = urgent.length - RULES_ON_A_TILE;
+      setChildren(answers, [
+        ...urgent.slice(0, RULES_ON_A_TILE).map(answerLine),
+        ...(rest > 0 ? [el("li", "muted", `and ${rest} more`)] : []),
+      ]);
     },
   };
 }
 
 /** @param {RuleState} rule */
-function describe(rule) {
-  const age = `Checked ${duration(rule.age_s ?? 0)} ago`;
-  if (rule.score === null) return rule.threshold === null ? age : `${age} · ${rule.reason}`;
-  return `Score ${scoreText(rule.score)} · Threshold ${scoreText(rule.threshold ?? 0)} · ${age}`;
+function answerLine(rule) {
+  const [text, tone] = ruleStatus(rule);
+  if (text === "Caption") return el("li", {}, el("span", "grow clipped", rule.answer));
+  return el("li", {}, el("span", "grow clipped", rule.question), el("b", tone, text));
 }

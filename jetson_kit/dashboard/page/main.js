@@ -1,19 +1,36 @@
 // Reads the dashboard's state once a second, and hands it to the view that is open.
 import { alertsView } from "./alerts.js";
-import { address, call } from "./api.js";
+import { address, attempt, call } from "./api.js";
 import { askView } from "./ask.js";
-import { boardView, serverSummary } from "./board.js";
-import { keepScores, forgetScores } from "./chart.js";
-import { duration, el, setChildren, setPill, setText } from "./dom.js";
+import { boardView } from "./board.js";
+import { cameraView } from "./camera.js";
+import { cameraEditor } from "./camera_editor.js";
+import { el, icon, setChildren, setPill, setText } from "./dom.js";
 import { liveView } from "./live.js";
+import { ruleEditor } from "./rule_editor.js";
 import { rulesView } from "./rules.js";
+import { searchView } from "./search.js";
+import { teachView } from "./teach.js";
 import { followWebcams } from "./webcam.js";
+import { duration } from "./words.js";
 
 const POLL_MS = 1000;
 const OFFLINE_AFTER_MS = 4000;
+const SECTIONS = /** @type {const} */ (["live", "alerts", "search", "ask", "rules", "board"]);
 
-/** @type {Record<string, (query: URLSearchParams) => View>} */
-const VIEWS = { live: liveView, ask: askView, rules: rulesView, alerts: alertsView, board: boardView };
+/** @type {Record<string, [section: string, build: (query: URLSearchParams, state: State) => View]>} */
+const VIEWS = {
+  live: ["live", liveView],
+  camera: ["live", cameraView],
+  alerts: ["alerts", alertsView],
+  search: ["search", searchView],
+  ask: ["ask", askView],
+  rules: ["rules", rulesView],
+  "edit-rule": ["rules", ruleEditor],
+  "edit-camera": ["rules", cameraEditor],
+  teach: ["rules", teachView],
+  board: ["board", boardView],
+};
 
 const find = (/** @type {string} */ selector) =>
   /** @type {HTMLElement} */ (document.querySelector(selector));
@@ -22,19 +39,29 @@ const find = (/** @type {string} */ selector) =>
 let state;
 /** @type {View | undefined} */
 let view;
+let viewName = "";
 let heardAt = Date.now();
 let wake = () => {};
 
+const openCount = el("span", { id: "open-alerts", className: "count", hidden: true });
+const tabs = SECTIONS.map((name) =>
+  el("a", { href: `#${name}` }, icon(name), name[0].toUpperCase() + name.slice(1), ...(name === "live" ? [openCount] : [])));
+
 function openView() {
-  const [wanted, query] = location.hash.slice(1).split("?");
-  const name = Object.hasOwn(VIEWS, wanted) ? wanted : "live";
+  if (!state) return;
+  const [wanted, typed] = location.hash.slice(1).split("?");
+  const [name, query] = [Object.hasOwn(VIEWS, wanted) ? wanted : "live", new URLSearchParams(typed)];
+  if (name === viewName && view?.navigate) return view.navigate(query);
+  const [section, build] = VIEWS[name];
+  const isFirst = !view;
   view?.leave?.();
-  view = VIEWS[name](new URLSearchParams(query));
-  for (const tab of document.querySelectorAll("nav a")) {
-    tab.ariaCurrent = tab.getAttribute("href") === `#${name}` ? "page" : null;
-  }
+  [view, viewName] = [build(query, state), name];
+  for (const tab of tabs) tab.ariaCurrent = tab.hash === `#${section}` ? "page" : null;
   find("main").replaceChildren(view.element);
-  if (state) view.update(state);
+  view.update(state);
+  if (!isFirst) find("main").focus({ preventScroll: true });
+  scrollTo(0, 0);
+  showHealth();
 }
 
 function showHealth() {
@@ -46,40 +73,22 @@ function showHealth() {
     const text = `No connection to the board for ${duration(silentMs / 1000)}. What you see is old.`;
     setChildren(find("#banners"), [el("p", "bad", text)]);
   } else if (state) {
-    const server = serverSummary(state);
-    setPill(find("#health"), server.label, server.tone);
-    setChildren(find("#banners"), banners(state, server));
+    setPill(find("#health"), state.model.label, state.model.tone);
+    // Live shows each fault in full.
+    const grave = viewName === "live" ? [] : state.faults.filter((fault) => !fault.camera && fault.tone === "bad");
+    setChildren(find("#banners"), grave.map((fault) => el("p", "bad", `${fault.title}. `, el("a", { href: "#live" }, "See why"))));
   }
-}
-
-/** @param {State} state @param {ReturnType<typeof serverSummary>} server */
-function banners(state, server) {
-  const found = [];
-  if (server.trouble) {
-    const next = state.server.next ? [" Next: ", el("code", {}, state.server.next)] : [];
-    found.push(el("p", server.tone, server.trouble, ...next));
-  }
-  if (state.settings.problem) {
-    found.push(el("p", "bad", `${state.settings.problem} The old rules keep running.`));
-  }
-  if (state.overloaded && !server.trouble) {
-    const [done, needed] = [state.checks_per_s, state.needed_per_s].map((n) => n.toFixed(1));
-    found.push(el("p", {}, `The board manages ${done} checks a second, and the rules need ${needed}. Alerts may be late.`));
-  }
-  return found;
 }
 
 async function readState() {
-  const options = { signal: AbortSignal.timeout(2 * OFFLINE_AFTER_MS) };
   /** @type {State} */
-  const fresh = await (await call(address("state", { after: state?.now }), options)).json();
-  if (fresh.run !== state?.run) forgetScores();
+  const fresh = await (await call(address("state"), { signal: AbortSignal.timeout(2 * OFFLINE_AFTER_MS) })).json();
   [state, heardAt] = [fresh, Date.now()];
-  keepScores(fresh);
   followWebcams(fresh);
-  const open = fresh.cameras.flatMap((camera) => camera.rules).filter((rule) => rule.alert_id).length;
-  setText(find("#open-alerts"), String(open));
-  find("#open-alerts").hidden = !open;
+  const open = fresh.alerts.length;
+  setText(openCount, String(open));
+  openCount.hidden = !open;
+  find("#sign-out").hidden = !fresh.can_sign_out;
   document.title = `${open ? `(${open}) ` : ""}${fresh.name} · jetson-cosmos`;
   return fresh;
 }
@@ -88,7 +97,13 @@ async function poll() {
   for (;;) {
     const woken = new Promise((resolve) => (wake = () => resolve(null)));
     const fresh = await readState().catch(() => null);
-    if (fresh) view?.update(fresh);
+    try {
+      if (fresh && view) view.update(fresh);
+      else openView();
+    } catch (error) {
+      // A view that fails must not end the header's account of the board.
+      reportError(error);
+    }
     showHealth();
     setTimeout(wake, POLL_MS);
     await woken;
@@ -102,19 +117,22 @@ const followSystem = () =>
   useTheme(localStorage.getItem("theme") ?? (prefersDark.matches ? "dark" : "light"));
 prefersDark.addEventListener("change", followSystem);
 followSystem();
+
+find("nav").append(...tabs);
+find("#theme").append(icon("theme"));
 find("#theme").onclick = () =>
   localStorage.setItem("theme", useTheme(document.documentElement.dataset.theme === "dark" ? "light" : "dark"));
-
-addEventListener("hashchange", () => {
-  openView();
-  find("main").focus({ preventScroll: true });
-  scrollTo(0, 0);
+find("#sign-out").append(icon("leave"));
+find("#sign-out").onclick = () => attempt(async () => {
+  await call("logout", { method: "POST" });
+  location.replace(location.pathname);
 });
+
+addEventListener("hashchange", openView);
 addEventListener("changed", () => wake());
 document.addEventListener("visibilitychange", () => {
   showHealth();
   wake();
 });
 setInterval(showHealth, 500);
-openView();
 poll();

@@ -1,134 +1,94 @@
-// Rules: each with its live scores, its threshold, and a test on the user's labels.
-import { act } from "./api.js";
-import { cameraList } from "./cameras.js";
-import { button, el, field, keyed, link, scoreText, setChildren, setText } from "./dom.js";
-import { answerRow } from "./live.js";
-import { ruleEditor } from "./rule_editor.js";
+// Rules and cameras at a glance. Nothing here changes by a scroll or a slip of the finger.
+import { attempt, changed, post, undo } from "./api.js";
+import { button, el, heading, keyed, link, setChildren, setPill, setText, to } from "./dom.js";
+import { journalCard } from "./journal.js";
+import { cameraStatus, ruleStatus } from "./status.js";
+import { count, duration, facts, scoreText } from "./words.js";
 
-/** @param {URLSearchParams} query @returns {View} */
-export function rulesView(query) {
-  if (query.has("new") || query.has("edit")) return editorView(query);
-  const cameras = cameraList();
-  const list = el("div", "stack");
-  const showRules = keyed(list, (/** @type {RuleTable} */ each) => each.name, ruleCard);
+const CAMERAS_ON_A_CARD = 6;
+
+/** @param {URLSearchParams} _ @param {State} state @returns {View} */
+export function rulesView(_, state) {
+  const [rules, cameras, journal] = [el("div", "stack"), el("div", "card list"), journalCard()];
+  const showRules = keyed(rules, (/** @type {RuleTable} */ each) => each.name, ruleCard);
+  const showCameras = keyed(cameras, (/** @type {CameraTable} */ each) => each.name, cameraRow);
   const none = el("p", "card empty muted", "A rule is a yes-or-no question, such as “Is there a person?”");
-  const file = el("p", "muted");
-  const heading = el("div", "row", el("h1", "grow", "Rules"), link("#rules?new", "New rule", "button primary"));
+  const [file, last] = [el("p", "muted"), el("span", "grow")];
+  const lastChange = el("div", "row muted", last, button("Undo", () => state.settings.undo && undo(state.settings.undo), "small"));
   return {
-    element: el("div", "columns", el("section", "stack", heading, none, list, file), cameras.element),
-    update(state) {
-      none.hidden = state.settings.rules.length > 0;
-      setText(file, state.settings.file ? `Changes apply at once, and are saved in ${state.settings.file}.` : "");
-      showRules(state.settings.rules, state);
-      cameras.update(state);
+    element: el("div", "columns",
+      el("section", "stack", heading("Rules", null, link(to("edit-rule"), "New rule", "button primary")), lastChange, none, rules, file),
+      el("section", "stack", heading("Cameras", null, link(to("edit-camera"), "Add a camera")), cameras, journal.element)),
+    update(fresh) {
+      const { settings } = (state = fresh);
+      [none.hidden, cameras.hidden, lastChange.hidden] = [settings.rules.length > 0, !settings.cameras.length, !settings.undo];
+      setText(last, `Last change: ${settings.undo?.summary}`);
+      setText(file, `Changes apply at once, and are saved in ${settings.file}.`);
+      showRules(settings.rules, state);
+      showCameras(settings.cameras, state);
+      journal.update(state);
     },
   };
 }
 
-/** @param {URLSearchParams} query @returns {View} */
-function editorView(query) {
-  const element = el("div");
-  /** @type {View | undefined} */
-  let editor;
+/** As the rule's form takes it. @param {RuleTable | undefined} rule */
+export const hoursText = (rule) => rule?.hours?.join("; ") ?? "";
+
+/** @param {RuleTable} rule */
+const summary = (rule) => facts(
+  rule.name,
+  rule.alert ? `Alerts on ${rule.when}` : "Writes captions",
+  rule.alert && `Threshold ${scoreText(rule.threshold)}`,
+  rule.for && `After ${duration(rule.for)}`,
+  rule.region && "In a region",
+  rule.zoom && "Looks closely",
+  rule.clues.length && count(rule.clues.length, "clue"),
+  hoursText(rule),
+  rule.priority !== "normal" && `Priority ${rule.priority}`);
+
+/** @param {RuleTable} rule @returns {Part<RuleTable>} */
+function ruleCard(rule) {
+  const [title, about, answers, labels] = [el("h2", "grow"), el("p", "muted"), el("div", "row"), el("span", "muted grow")];
+  const toggle = button("", () => attempt(() => post("switch", { rule: rule.name, on: !rule.enabled }).then(changed)), "small");
+  const teach = link(to("teach", { rule: rule.name }), "Teach", "button small");
+  const element = el("article", "card padded stack tight rule", title, about, answers,
+    el("div", "row actions", labels, toggle, teach, link(to("edit-rule", { name: rule.name }), "Edit", "button small")));
   return {
     element,
-    update(state) {
-      if (!editor) {
-        const rule = state.settings.rules.find((each) => each.name === query.get("edit"));
-        editor = ruleEditor(rule, query.get("camera"), state);
-        element.append(editor.element);
-      }
-      editor.update(state);
-    },
-  };
-}
-
-/** @param {RuleTable} first @returns {Part<RuleTable>} */
-function ruleCard(first) {
-  let rule = first;
-  let isMoving = false;
-  const answers = el("div");
-  /** @typedef {{camera: string, now: RuleState}} OnCamera */
-  const showAnswers = keyed(answers, (/** @type {OnCamera} */ each) => each.camera, ({ camera }) => {
-    const row = answerRow(camera, rule.name, false);
-    return {
-      element: row.element,
-      update({ now }, state) {
-        const threshold = isMoving ? slider.valueAsNumber : now.threshold;
-        row.update({ ...now, question: camera, threshold }, state);
-      },
-    };
-  });
-
-  const slider = el("input", { type: "range", min: "0", max: "1", step: "0.01" });
-  const sliderField = field("Threshold", slider);
-  const sliderLabel = /** @type {HTMLElement} */ (sliderField.firstChild);
-  const showThreshold = (/** @type {number} */ value) => setText(sliderLabel, `Threshold ${scoreText(value)}`);
-  const save = (/** @type {number} */ threshold) =>
-    act("rule", { revision: rule.revision, changes: { threshold } }, `The threshold is now ${scoreText(threshold)}.`);
-  let saveTimer = 0;
-  slider.oninput = () => {
-    isMoving = true;
-    showThreshold(slider.valueAsNumber);
-  };
-  // Each press of an arrow key is a change, so saving waits for the last.
-  slider.onchange = () => {
-    clearTimeout(saveTimer);
-    saveTimer = setTimeout(() => save(slider.valueAsNumber).then(() => (isMoving = false)), 600);
-  };
-
-  let suggested = 0;
-  const [title, about, labels, findings] = [el("h2", "grow"), el("p", "muted"), el("p", "muted grow"), el("div", "stack")];
-  const test = button("Find a better threshold", () => act("test", { rule: rule.name }), "small");
-  const accept = button("", () => save(suggested), "small primary");
-  const tuning = el("div", "answer stack", sliderField, el("div", "row", labels, test, accept), findings);
-  const edit = link(`#rules?${new URLSearchParams({ edit: rule.name })}`, "Edit");
-  return {
-    element: el("article", "card", el("div", "padded", el("div", "row", title, edit), about), answers, tuning),
     update(fresh, state) {
       rule = fresh;
       setText(title, rule.alert ?? rule.prompt ?? "");
       setText(about, summary(rule));
-      tuning.hidden = !rule.alert;
-      if (!isMoving) {
-        slider.value = String(rule.threshold);
-        showThreshold(rule.threshold);
-      }
-      showAnswers(state.cameras.flatMap((camera) =>
-        camera.rules.filter((now) => now.rule === rule.name).map((now) => ({ camera: camera.name, now }))), state);
-      setText(labels, `Labelled pictures: ${rule.labels.alert} should alert, ${rule.labels.quiet} should not.`);
-      const own = state.test?.rule === rule.name ? state.test : null;
-      test.disabled = state.test?.total !== undefined;
-      setChildren(findings, own ? describeTest(own) : []);
-      suggested = own?.result?.threshold ?? rule.threshold;
-      accept.hidden = suggested === rule.threshold || !own?.result || !isBetter(own.result);
-      setText(accept, `Use ${scoreText(suggested)}`);
+      setText(toggle, rule.enabled ? "Switch off" : "Switch on");
+      setText(labels, rule.labels ? count(rule.labels, "label") : "");
+      teach.hidden = !rule.alert;
+      element.classList.toggle("off", !rule.enabled);
+      setChildren(answers, rule.enabled ? answerPills(rule, state) : [el("span", "pill", "Switched off")]);
     },
   };
 }
 
-/** @param {RuleTable} rule */
-const summary = (rule) => [
-  rule.name,
-  rule.alert ? `alerts on ${rule.when}` : "writes captions",
-  rule.for && `after ${rule.for} s`,
-  rule.region && "in a region",
-  rule.hours?.join(", "),
-  rule.priority !== "normal" && `${rule.priority} priority`,
-].filter(Boolean).join(" · ");
+/** With many cameras, those that are not quiet come first. @param {RuleTable} rule @param {State} state */
+function answerPills(rule, state) {
+  const order = ["bad", "warn", "good", ""];
+  const pills = state.cameras
+    .flatMap(({ name, rules }) => rules.filter((each) => each.rule === rule.name).map((each) => ({ name, status: ruleStatus(each) })))
+    .sort((a, b) => (state.cameras.length > CAMERAS_ON_A_CARD ? order.indexOf(a.status[1]) - order.indexOf(b.status[1]) : 0))
+    .map(({ name, status: [text, tone] }) => link(to("camera", { name }), `${name} · ${text}`, `pill clipped ${tone}`));
+  const rest = pills.length - CAMERAS_ON_A_CARD;
+  return [...pills.slice(0, CAMERAS_ON_A_CARD), ...(rest > 0 ? [el("span", "muted", `and ${rest} more`)] : [])];
+}
 
-const errors = (/** @type {Mistakes} */ tally) => tally.misses + tally.false_alerts;
-const isBetter = (/** @type {NonNullable<RuleTest["result"]>} */ result) =>
-  errors(result.held_out ?? result) < errors(result.current);
-const tallyText = (/** @type {Mistakes} */ tally) => `${tally.misses} missed, ${tally.false_alerts} false`;
-
-/** @param {RuleTest} test */
-function describeTest({ done, total, error, result }) {
-  if (error) return [el("p", "problem", error)];
-  if (!result) return [el("progress", { value: done, max: total || 1, ariaLabel: "Pictures checked" })];
-  const now = `On ${result.samples} pictures at ${scoreText(result.current.threshold)}: ${tallyText(result.current)}.`;
-  const offer = isBetter(result) && result.threshold !== null
-    ? `At ${scoreText(result.threshold)}: ${tallyText(result.held_out ?? result)}.`
-    : "No other threshold does better.";
-  return [el("p", {}, `${now} ${offer}`), ...result.warnings.map((text) => el("p", "muted", text))];
+/** @param {CameraTable} first @returns {Part<CameraTable>} */
+function cameraRow({ name }) {
+  const [where, status] = [el("p", "muted clipped"), el("span")];
+  const change = el("a", { href: to("edit-camera", { name }), className: "button small", ariaLabel: `Edit ${name}` }, "Edit");
+  return {
+    element: el("div", "row unbroken", el("div", "grow", el("h3", "clipped", name), where), status, change),
+    update(table, state) {
+      const camera = state.cameras.find((each) => each.name === name);
+      setText(where, facts(camera?.size?.join("×"), table.address));
+      if (camera) setPill(status, ...cameraStatus({ ...camera, rules: camera.status === "ok" ? camera.rules : [] }));
+    },
+  };
 }

@@ -1,6 +1,7 @@
 // This browser's own camera, sent to the dashboard as JPEGs over the page's connection.
-import { address, call, messageOf, post } from "./api.js";
-import { el, sleep, toast } from "./dom.js";
+import { address, call, changed, messageOf, post, Refusal } from "./api.js";
+import { button, el, setText, sleep, toast } from "./dom.js";
+import { scaledJpeg } from "./scaling.js";
 
 const FRAME_MS = 200;
 const LONGEST_EDGE = 960;
@@ -8,14 +9,33 @@ const RETRY_MS = 2000;
 
 /** The camera that this tab feeds. It is kept across a reload. */
 let sharing = sessionStorage.getItem("webcam");
+/** A camera takes frames from one sender at a time. A copy of this tab is another sender. */
+const SENDER = Math.random().toString(36).slice(2);
 let running = false;
 let missedStates = 0;
 
-/** @param {string} name */
-export const isSharing = (name) => sharing === name;
+/** The button that starts and stops sharing. Only a browser's camera has it. @param {string} name */
+export function sharingButton(name) {
+  const toggle = button("", () => share(sharing === name ? null : name), "small");
+  const element = el("div", "sharing", toggle);
+  /** @param {CameraState} camera */
+  function show(camera) {
+    element.hidden = !camera.in_browser;
+    toggle.disabled = camera.is_shared && sharing !== name;
+    setText(toggle, sharing === name ? "Stop sharing" : toggle.disabled ? "Another device is sharing" : "Share this device's camera");
+  }
+  return { element, show };
+}
+
+/** Lets the camera go at once, so that another device, or this page after a reload, can have it. */
+function release() {
+  if (sharing) navigator.sendBeacon(address("release"), JSON.stringify({ camera: sharing, sender: SENDER }));
+}
+addEventListener("pagehide", release);
 
 /** @param {string | null} name */
-export function share(name) {
+function share(name) {
+  if (name !== sharing) release();
   sharing = name;
   if (name) sessionStorage.setItem("webcam", name);
   else sessionStorage.removeItem("webcam");
@@ -38,8 +58,10 @@ export async function addWebcam(state) {
   try {
     // Asked first, so that a refusal leaves no dead camera in the file.
     stop(await openCamera());
-    await post("camera", { name, source: `browser://${name}` });
+    await post("camera", { changes: { name, source: `browser://${name}` } });
     share(name);
+    changed();
+    location.hash = "#live";
   } catch (error) {
     toast(messageOf(error));
   }
@@ -82,7 +104,7 @@ async function sendFrames(stream) {
     // A phone mutes the camera of a hidden page, and its last frame must not pass for a new one.
     if (!track.muted && !video.paused) {
       const body = await scaledJpeg(video, video.videoWidth, video.videoHeight, LONGEST_EDGE);
-      await call(address("push", { camera }), { method: "POST", body }).catch(() => sleep(RETRY_MS));
+      if (camera === sharing) await push(camera, body);
     } else {
       await video.play().catch(() => {});
     }
@@ -90,14 +112,13 @@ async function sendFrames(stream) {
   }
 }
 
-/**
- * @param {CanvasImageSource} source @param {number} width @param {number} height
- * @param {number} longestEdge
- * @returns {Promise<Blob | null>}
- */
-export function scaledJpeg(source, width, height, longestEdge) {
-  const scale = Math.min(1, longestEdge / Math.max(width, height));
-  const canvas = el("canvas", { width: Math.ceil(width * scale), height: Math.ceil(height * scale) });
-  canvas.getContext("2d")?.drawImage(source, 0, 0, canvas.width, canvas.height);
-  return new Promise((resolve) => canvas.toBlob(resolve, "image/jpeg", 0.85));
+/** @param {string} camera @param {Blob} body */
+async function push(camera, body) {
+  try {
+    await call(address("push", { camera, sender: SENDER }), { method: "POST", body, signal: AbortSignal.timeout(15000) });
+  } catch (error) {
+    if (!(error instanceof Refusal && error.status === 409)) return sleep(RETRY_MS);
+    toast(error.message);
+    share(null);
+  }
 }
