@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -37,6 +37,9 @@ from jetson_kit.prepare.plans import plan_job
 from jetson_kit.prepare.refusals import refuse_unless_it_reasons
 from jetson_kit.prepare.reservations import SUB_STREAM
 from jetson_kit.units import KIB, MIB, format_size
+
+if TYPE_CHECKING:
+    from jetson_kit.watch.history.pace import Pace
 
 app = command_app()
 
@@ -93,8 +96,9 @@ def plan(
         # So that the printed command runs as it stands.
         with suppress(OSError):
             write_overlay(home, launch.files)
+    pace = _pace(home, watch) if watch and not command else None
     if as_json:
-        say_json(asdict(document))
+        say_json(asdict(document) | ({"checks": pace.document()} if pace else {}))
     elif command:
         say(shell_lines(docker_run(container) if container else flag_groups(shown.command)))
         tell("This starts the engine alone, without the gateway and the self-test.")
@@ -106,6 +110,8 @@ def plan(
         say(_answer(chosen, document) + "\n")
         _describe(document, launch.limits)
         _show_memory(chosen, document)
+        if pace:
+            say(f"\n{pace.in_words()}")
         say("\nTo see the engine's command, add --command.")
     for warning in document.warnings:
         tell(f"Warning: {warning}")
@@ -120,6 +126,15 @@ def _job(home: Home, rules: Path | None, choices: Choices) -> Job:
 
     refuse_unless_it_reasons(job, "--watch", "leave it out")
     return with_cameras(job, "watch", read_settings(rules, complete=False))
+
+
+def _pace(home: Home, rules: Path) -> "Pace":
+    from jetson_kit.watch.history.pace import pace_of
+    from jetson_kit.watch.run import watcher_name
+    from jetson_kit.watch.settings import read_settings
+
+    settings = read_settings(rules, complete=False)
+    return pace_of(home, watcher_name(settings), settings)
 
 
 def _with_remedies(

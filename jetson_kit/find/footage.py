@@ -119,11 +119,14 @@ def journal_footage(
         whose = f"The watch named {name} has kept no" if name else "No watch has kept any"
         raise UsageError(f"{whose} frames here, so there is nothing to search.", next_step=_KEEP)
     known = sorted({camera for _, camera in kept})
-    if wanted and not set(wanted) & set(known):
+    configured = {camera.name for camera in cameras}
+    if unknown := [each for each in wanted or () if each not in {*known, *configured}]:
         raise UsageError(
-            f"The journal has no camera named {', '.join(wanted)}.",
+            f"The journal has no camera named {', '.join(unknown)}.",
             next_step=f"name one of these: {', '.join(known)}",
         )
+    # A camera that has kept nothing is listed as not searched.
+    kept += [(kept[0][0], camera) for camera in wanted or () if camera not in known]
     now = datetime.now().astimezone()
     since, until = period[0], min(period[1] or now, now)
     footage = []

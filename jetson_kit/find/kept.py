@@ -45,7 +45,7 @@ class KeptAnswers:
         self._failed = 0
         try:
             server = server_identity(url, self._client.model)
-            self._saved = SavedAnswers(folder / "answers.sqlite3", server)
+            self._saved = SavedAnswers(folder / "answers.sqlite3", server, kept_s=KEPT_S)
         except BaseException:
             self._client.close()
             raise

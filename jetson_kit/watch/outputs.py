@@ -13,7 +13,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
-from datetime import datetime, timedelta, timezone
+from datetime import datetime, timezone
 from functools import partial
 from pathlib import Path
 
@@ -32,6 +32,7 @@ from jetson_kit.watch.events import (
 )
 from jetson_kit.watch.history.digest import DigestSchedule, write_digest
 from jetson_kit.watch.history.folders import watcher_folder
+from jetson_kit.watch.history.pace import recent_load
 from jetson_kit.watch.history.reader import History
 from jetson_kit.watch.history.recorder import HistoryRecorder
 from jetson_kit.watch.history.records import Load
@@ -49,7 +50,6 @@ MOST_UNSHOWN = 10_000
 _MOST_FRAMES = 100
 _HEARTBEAT_S = 30.0
 _CLOSE_ON_INTERRUPT_S, _CLOSE_ON_ERROR_S = 2.0, 10.0
-_BUSIEST_OF = timedelta(days=7)
 # A board that is never told the time sends its digest by the clock that it has.
 _WAIT_FOR_THE_CLOCK_S = 3600.0
 
@@ -304,8 +304,7 @@ class Outputs:
             self._history.heartbeat()
             self._history.flush()
             with suppress(KitError):
-                loads = self._past.load(datetime.now(timezone.utc) - _BUSIEST_OF)
-                self._load = loads[0] if loads else None
+                self._load = recent_load(self._past)
         self._deliveries.update(self._publish_status())
         self._end_cut_outages(snapshot)
         if snapshot.clock_trusted or now > self._began + _WAIT_FOR_THE_CLOCK_S:

@@ -3,6 +3,7 @@
 import datetime as dt
 import time
 from dataclasses import replace
+from functools import partial
 
 import pytest
 from hypothesis import given, seed, settings
@@ -13,7 +14,9 @@ from jetson_kit.watch.events import Gap, HeldBack, Outage
 from jetson_kit.watch.history import reader
 from jetson_kit.watch.history.coverage import Span, seconds_between, unwatched
 from jetson_kit.watch.history.digest import DigestSchedule, _LastDigest, write_digest
+from jetson_kit.watch.history.pace import pace_of
 from jetson_kit.watch.history.records import HistoryFilter, utc
+from jetson_kit.watch.settings import read_settings
 from tests.history.played import HOUR, Run
 from tests.history.staged import DOOR, ago, staged
 from tests.testbed import wait_until
@@ -137,16 +140,20 @@ def test_the_history_follows_a_rename(history):
     assert [each.watched_s for each in history.coverage(between(0, 2))] == [2 * HOUR] * 2
 
 
-def test_the_load_is_the_busiest_moment_after_the_start(history):
+def test_plan_sets_the_busiest_moment_after_a_start_against_what_was_managed(home, kit):
+    rules = kit.on_board("super-nano-r36").folder / "watch.toml"
+    rules.write_text(
+        'name = "site"\n[[camera]]\nsource = "csi://0"\n[[rule]]\nname = "a"\nalert = "Anyone?"'
+    )
+    unknown = pace_of(home, "site", read_settings(rules)).in_words()
+    assert "up to 1.0 checks a second" in unknown and "once watch has run" in unknown
     run = Run(at(0))
-    for moment, needed in [(at(0) + 2, 12), (at(1), 0.5), (at(1) + 9, 2.5), (at(3), 0.1)]:
-        run._snapshot = lambda needed=needed, usual=run._snapshot: replace(
-            usual(), needed_per_s=needed, capacity_per_s=3.2
-        )
+    usual = run._snapshot()
+    for moment, needed in [(at(0) + 2, 12), (at(1), 0.5), (at(1) + 9, 3.5), (at(3), 0.1)]:
+        run._snapshot = partial(replace, usual, needed_per_s=needed, capacity_per_s=3.2)
         run.until(moment)
-    assert [(each.needed_per_s, each.managed_per_s) for each in history.load(utc(0))] == [
-        (2.5, 3.2)
-    ]
+    told = "needed 3.5 checks a second. This board has managed 3.2, so alerts come late"
+    assert told in kit.run("plan", "--watch", rules).stdout
 
 
 def test_a_digest_is_due_once_a_day_through_restarts_and_a_power_cut(tmp_path):
