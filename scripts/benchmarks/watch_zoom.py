@@ -3,8 +3,8 @@
     python -m scripts.benchmarks.watch_zoom ROOM_CLIP DAY_FOLDER --url URL
 
 ROOM_CLIP is people-detection.mp4 of Intel's sample videos, from which six real people are cut
-out. DAY_FOLDER holds one day's pictures of an empty car park, such as PKLot's. The people walk
-into one of those, enlarged to 1080p, and stop. An interrupted run goes on where it stopped.
+out. DAY_FOLDER holds one day's pictures of an empty car park, such as PKLot's. Each person
+appears in one of those, enlarged to 1080p. An interrupted run goes on where it stopped.
 """
 
 import argparse
@@ -26,7 +26,6 @@ from jetson_kit.watch.sampling.frames import Frame, Still
 from jetson_kit.watch.settings import CameraSettings, Rule
 from jetson_kit.watch.settings.sources import WatchedSource
 
-HEIGHTS = (60, 120, 240, 30)
 PEOPLE_AT_S = (8, 25, 62, 80, 100, 128)
 STOPS_AT = ((1250, 620), (620, 760), (1050, 420), (1400, 760), (480, 480), (930, 330))
 SIZE = 1920, 1080
@@ -88,10 +87,9 @@ def frame_at(picture, offset_s, name):
 def visit(yard, person, height, stop, name):
     small = person.resize((round(person.width * height / person.height), height))
     yield frame_at(yard, 0, "empty")
-    for step in range(8):
-        picture, away = yard.copy(), max(3 - step, 0)
-        picture.paste(small, (stop[0] - away * height // 6, stop[1] - height // 2), small)
-        yield frame_at(picture, 2 + step / 5, f"{name} {away}")
+    picture = yard.copy()
+    picture.paste(small, (stop[0], stop[1] - height // 2), small)
+    yield Still(frame_at(picture, 2, name), 2.4)
 
 
 def main():
@@ -99,6 +97,7 @@ def main():
     parser.add_argument("room", type=Path)
     parser.add_argument("day", type=Path)
     parser.add_argument("--url", required=True)
+    parser.add_argument("--heights", type=int, nargs="*", default=[30, 60, 120, 240])
     parser.add_argument("--pictures", type=int, default=30, help="how many of the day to use")
     parser.add_argument("--scores", type=Path, default=Path("zoom-scores.json"))
     options = parser.parse_args()
@@ -106,13 +105,15 @@ def main():
     yard = Image.open(day[len(day) // 2]).resize(SIZE, Image.Resampling.BICUBIC)
     with Client(options.url) as client:
         model = Model(client, options.scores)
-        for height in HEIGHTS:
+        for height in options.heights:
             visits = (
                 visit(yard, person, height, stop, f"person {number} of {height}")
                 for number, (person, stop) in enumerate(zip(persons, STOPS_AT, strict=True))
             )
             whole, zoomed = sum(model.alerts(frames) > 0 for frames in visits)
             print(f"{height} pixels tall, of 6: {whole} caught; with zoom, {zoomed}", flush=True)
+        if not options.pictures:
+            return
         model, step = Model(client, options.scores), len(day) / options.pictures
         chosen = [day[int(number * step)] for number in range(options.pictures)]
         whole, zoomed = model.alerts(

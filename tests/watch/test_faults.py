@@ -138,6 +138,8 @@ def test_a_visit_that_began_in_an_outage_gets_its_true_start_and_end(tmp_path):
 @pytest.mark.parametrize("pause_s", [7, 15, 25])
 def test_a_frame_from_before_a_pause_is_no_answer_and_the_pause_is_an_outage(tmp_path, pause_s):
     world = World(tmp_path, settings_for()).play(3, red_during())
+    world.now += 0.2
+    world.show(red_during())
     world.now += pause_s
     world.play(world.now + 0.4, red_during())
     assert world.state().alert == "unknown"

@@ -40,7 +40,7 @@ class WatchedCamera:
         self._reports, self._load = reports, load
         self._arrived_at = self._good_at = reports.now.at
         self._covered_at: float | None = None
-        self._journal_unchanged_s = -math.inf
+        self._journal_unchanged_s = self._lost_at = -math.inf
         self._is_stretched = False
 
     @property
@@ -79,6 +79,10 @@ class WatchedCamera:
         return self.source.is_live and self._reports.now.at - self._arrived_at > allowed_s
 
     def see(self, sampled: Sampled) -> None:
+        if sampled.read_at < self._lost_at:
+            # It was on its way here when the process was paused, so it shows no recovery.
+            self.take_leftovers(sampled.selections)
+            return
         if sampled.is_stretched and not self._is_stretched:
             self._is_stretched = True
             self._reports.note(
@@ -125,6 +129,7 @@ class WatchedCamera:
         if self.outage and self.outage.cause == "lost":
             return
         if paused_s and self.newest and self.is_silent(STALE_S):
+            self._lost_at = self._reports.now.at - paused_s + 1
             self.lose(InputError(f"{self.name} gave no picture for {paused_s:.0f} s, {_PAUSE}"))
         elif self.is_silent():
             self.lose(InputError(self._silence()))

@@ -135,8 +135,9 @@ class Checker:
     def _answer(self, job: Job, answered: Answered) -> None:
         reports, stream, entry = self._reports, job.stream, job.entry
         judgement, timeline = answered.judgement, stream.timeline
-        if self.model.answered(job.check.rule, job.took_s, answered.sequences):
+        if self.model.outage or self.model.failures > 1:
             self._load.restart(reports.now.at)
+        if self.model.answered(job.check.rule, job.took_s, answered.sequences):
             for other in self._streams():
                 if other is not stream or job.late:
                     self._look_again(other)

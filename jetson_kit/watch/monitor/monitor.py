@@ -196,7 +196,10 @@ class Monitor:
         return bool(gaps)
 
     def _is_overloaded(self) -> bool:
-        return not self._checker.model.outage and self._load.is_overloaded(self._reports.now.at)
+        model = self._checker.model
+        return not (model.outage or model.failures) and self._load.is_overloaded(
+            self._reports.now.at
+        )
 
     def _warn_of_overload(self) -> None:
         now = self._reports.now.at
