@@ -2,7 +2,6 @@
 
 import queue
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 
 from jetson_kit.client.api import Client
@@ -18,6 +17,7 @@ from jetson_kit.watch.monitor.messages import (
     Explained,
     Failed,
     Fault,
+    GiveWay,
     WorkerOrder,
 )
 from jetson_kit.watch.threads import start_thread
@@ -33,67 +33,84 @@ class Server:
         self.client = partial(Client, url, model=model, timeout=_SILENCE_S)
         self.urgent = self.client(headers={PRIORITY_HEADER: ALERT_PRIORITY})
         self.patient = self.client()
+        self.spare: list[Client] = []
+        """Prose has a client to itself, so that closing it ends that question alone."""
 
 
 class Workers:
-    """There is one for each check that runs. `obey` never blocks."""
+    """There is one for each question that runs. `obey` never blocks."""
 
     def __init__(
         self, server: Server, post: Callable[[Answered | Failed | Explained], None]
     ) -> None:
         self.server, self._post = server, post
-        self._checks: queue.SimpleQueue[Check | None] = queue.SimpleQueue()
+        self._orders: queue.SimpleQueue[tuple[Check | Explain, Server, Client] | None] = (
+            queue.SimpleQueue()
+        )
         self._idle: queue.SimpleQueue[None] = queue.SimpleQueue()
         self._started = 0
-        self._explaining: Client | None = None
+        self._prose: dict[Check | Explain, Client] = {}
 
     def obey(self, order: WorkerOrder) -> None:
-        if isinstance(order, Check):
-            if self._idle.empty():
-                self._started += 1
-                start_thread(self._work, "checks")
-            else:
-                self._idle.get()
-            self._checks.put(order)
-        elif isinstance(order, Explain):
-            self._explaining = self.server.client()
-            start_thread(partial(self._explain, self._explaining, order), "sentence")
-        elif self._explaining:
-            self._explaining.close()
+        server = self.server
+        if isinstance(order, GiveWay):
+            if asking := self._prose.pop(order.request, None):
+                asking.close()
+            return
+        if isinstance(order, Check) and order.rule.alert:
+            client = server.urgent if order.is_urgent else server.patient
+        else:
+            client = self._prose[order] = server.spare.pop() if server.spare else server.client()
+        if self._idle.empty():
+            self._started += 1
+            start_thread(self._work, "model")
+        else:
+            self._idle.get()
+        self._orders.put((order, server, client))
 
     def close(self) -> None:
         for _ in range(self._started):
-            self._checks.put(None)
-        for client in filter(None, (self.server.urgent, self.server.patient, self._explaining)):
+            self._orders.put(None)
+        server = self.server
+        for client in (server.urgent, server.patient, *server.spare, *self._prose.copy().values()):
             client.close()
 
     def _work(self) -> None:
-        while check := self._checks.get():
-            outcome = self._ask(check)
-            self._idle.put(None)
-            self._post(outcome)
-            if isinstance(outcome, Answered) and outcome.judgement.verdict == check.rule.when:
-                # It may be kept a while, for its evidence and its sentence.
-                check.frames.compress()
-            del check, outcome
+        while self._do(self._orders.get()):
+            pass
 
-    def _ask(self, check: Check) -> Answered | Failed:
-        server = self.server
-        client = server.urgent if check.is_urgent else server.patient
-        try:
-            return Answered(check, examine(client, check.rule, check.view), client.sequences)
-        except KitError as error:
-            retry_after_s = getattr(error, "retry_after", None)
-            # Its traceback would keep the frame in memory until the next collection.
-            error.__cause__ = error.__context__ = None
-            return Failed(check, error.with_traceback(None), _fault(error), retry_after_s)
+    def _do(self, work: tuple[Check | Explain, Server, Client] | None) -> bool:
+        """A function of its own, so that an idle worker holds no frame."""
+        if work is None:
+            return False
+        order, server, client = work
+        outcome = _ask(client, order) if isinstance(order, Check) else _explain(client, order)
+        if self._prose.pop(order, None):
+            server.spare.append(client)
+        self._idle.put(None)
+        self._post(outcome)
+        if isinstance(outcome, Answered) and outcome.judgement.verdict == order.rule.when:
+            # It may be kept a while, for its evidence and its sentence.
+            outcome.check.frames.compress()
+        return True
 
-    def _explain(self, client: Client, order: Explain) -> None:
-        sentence = None
-        with client, suppress(KitError):
-            media = order.view.media(order.judgement.close_up)
-            sentence = explain(client, order.rule, media, order.judgement)
-        self._post(Explained(order, sentence))
+
+def _ask(client: Client, check: Check) -> Answered | Failed:
+    try:
+        return Answered(check, examine(client, check.rule, check.view), client.sequences)
+    except KitError as error:
+        retry_after_s = getattr(error, "retry_after", None)
+        # Its traceback would keep the frame in memory until the next collection.
+        error.__cause__ = error.__context__ = None
+        return Failed(check, error.with_traceback(None), _fault(error), retry_after_s)
+
+
+def _explain(client: Client, order: Explain) -> Explained:
+    try:
+        media = order.view.media(order.judgement.close_up)
+        return Explained(order, explain(client, order.rule, media, order.judgement))
+    except KitError:
+        return Explained(order, None)
 
 
 def _fault(error: KitError) -> Fault:

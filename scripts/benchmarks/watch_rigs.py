@@ -133,7 +133,10 @@ class Command:
         self._reader.join()
 
     def wait_for_sources(self, number):
-        wait_until(lambda: len({e["source"] for e in self.lines if "answer" in e}) == number, 300)
+        def answered():
+            return {each["source"] for each in self.lines if "answer" in each and not each["late"]}
+
+        wait_until(lambda: len(answered()) == number, 300)
 
     def peak_mib(self):
         return peak_mib(self.process.pid)

@@ -16,7 +16,15 @@ from jetson_kit.watch.events import (
 )
 from jetson_kit.watch.monitor.messages import Switch
 from tests.watch.helpers import BLUE, RED, scene
-from tests.watch.world import MONDAY_NOON, SENTENCE, World, red_during, settings_for
+from tests.watch.world import (
+    MONDAY_NOON,
+    SENTENCE,
+    World,
+    once_a_second,
+    red_during,
+    restless,
+    settings_for,
+)
 
 
 def spans(world, kind):
@@ -49,6 +57,14 @@ def test_a_sentence_gives_way_to_a_check_and_is_asked_again(tmp_path):
     world = World(tmp_path, settings_for(), check_s=0.3, sentence_s=13.8).play(42, view)
     assert max(line.lag_s for line in world.lines) < 1
     assert [each.check.id for each in world.of(AlertExplained)] == [a.id for a in world.alerts()]
+
+
+def test_a_slow_caption_gives_way_to_alerts_and_does_not_starve(tmp_path):
+    settings = settings_for([{"alert": None, "prompt": "What is there?"}, {}])
+    world = World(tmp_path, settings, check_s=0.3, sentence_s=13.8).play(8, red_during((3, 5)))
+    assert world.visits() == [(3, 5)] and max(line.lag_s for line in world.lines) < 1
+    world.play(140, once_a_second(restless))
+    assert [line.answer for line in world.lines].count("A grey room.") == 1
 
 
 @pytest.mark.parametrize("fault", ["garbage", "failing"])

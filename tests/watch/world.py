@@ -212,7 +212,9 @@ class World:
         while self._asked and self.server != "hanging":
             assert len(self._asked) <= max(self.sequences, 1)
             asked_at, order = self._asked[0]
-            takes_s = self.check_s if isinstance(order, m.Check) else self.sentence_s
+            takes_s = (
+                self.check_s if isinstance(order, m.Check) and order.rule.alert else self.sentence_s
+            )
             if self.server in ("up", "garbage") and self.now < asked_at + takes_s - 0.01:
                 return
             del self._asked[0]

@@ -11,7 +11,7 @@ from jetson_kit.errors import KitError, ServerError
 from jetson_kit.watch.checking.checks import Judgement
 from jetson_kit.watch.monitor.cameras import WatchedCamera
 from jetson_kit.watch.monitor.load import LoadMeter
-from jetson_kit.watch.monitor.messages import Answered, Failed, GiveUp, Scored
+from jetson_kit.watch.monitor.messages import Answered, Failed, GiveUp, GiveWay, Scored
 from jetson_kit.watch.monitor.model import ModelHealth
 from jetson_kit.watch.monitor.reports import Reports
 from jetson_kit.watch.monitor.scheduler import Job, Scheduler
@@ -26,6 +26,7 @@ FIRST_CONTACT_S = 15.0
 """How long files wait for a server that gives only errors, or none and is not starting."""
 
 _MOST_STRIKES = 4
+_QUICK_CAPTION_S, _LONGEST_PUT_OFF_S = 2.0, 120.0
 _LOOK_AFTER_GIVING_UP_S = 30.0
 _LEAST_LINE_DEADLINE_S = 30.0
 _SINCE_A_BREAK = "No frame has had an answer since the picture came back."
@@ -57,9 +58,14 @@ class Checker:
         sentences, now = self._sentences, reports.now.at
         # Only files are left to read, and they would raise alerts faster than sentences come.
         is_flooded = self.scheduler.in_order and len(sentences) >= MOST_WAITING and not model.outage
+        for slow in running[::-1]:
+            if len(running) >= model.sequences and self._put_off(slow):
+                reports.post(GiveWay(slow.check))
         while now >= model.retry_at and len(running) < model.sequences and not is_flooded:
             if (job := self.scheduler.take(now)) is None:
                 break
+            if self._put_off(job):
+                continue
             if len(running) == model.sequences:
                 reports.post(*sentences.give_way(now))
             reports.post(job.check)
@@ -72,7 +78,8 @@ class Checker:
 
     def finish(self, outcome: Answered | Failed) -> None:
         running = self.scheduler.running
-        job = next(each for each in running if each.check is outcome.check)
+        if (job := next((each for each in running if each.check is outcome.check), None)) is None:
+            return
         job.outcome, job.took_s = outcome, self._reports.now.at - job.started_at
         if not self.scheduler.in_order:
             self._take(job)
@@ -119,9 +126,21 @@ class Checker:
     def _streams(self) -> list[RuleStream]:
         return [stream for camera in self._cameras.values() for stream in camera.streams]
 
+    def _put_off(self, job: Job) -> bool:
+        """A slow caption gives way to alert checks, but not for ever."""
+        stream, rule, now = job.stream, job.check.rule, self._reports.now.at
+        if rule.alert or self.scheduler.in_order or 0 < self.model.check_s(rule) < _QUICK_CAPTION_S:
+            return False
+        since = now if stream.put_off_at is None else stream.put_off_at
+        if now - since > _LONGEST_PUT_OFF_S or not self.scheduler.alerts_wait(rule.priority, now):
+            return False
+        self.scheduler.finish(job)
+        stream.put_off_at, job.entry.retry_at = since, now + 0.5
+        return True
+
     def _take(self, job: Job) -> None:
         self.scheduler.finish(job)
-        job.stream.is_changed = True
+        job.stream.is_changed, job.stream.put_off_at = True, None
         match job.outcome:
             case Answered(judgement=unclear) if (
                 job.check.rule.alert and unclear.verdict == "unknown"

@@ -62,7 +62,9 @@ class Explain:
 
 @dataclass(frozen=True)
 class GiveWay:
-    request: Explain
+    """Hang up, because an alert check waits. Its outcome no longer counts."""
+
+    request: Explain | Check
 
 
 @dataclass(frozen=True)

@@ -95,6 +95,17 @@ class Scheduler:
                 job.entry.is_taken = False
                 queued.remove(job)
 
+    def alerts_wait(self, priority: str, now: float) -> bool:
+        """Whether a fresh alert check of at least this priority has not started."""
+        queued = {job.stream for jobs in self._queued.values() for job in jobs if not job.late}
+        return any(
+            stream in queued or stream.fresh(now)
+            for streams in self._cameras.values()
+            for stream in streams
+            if stream.rule.alert
+            and _PRIORITIES.index(stream.rule.priority) <= _PRIORITIES.index(priority)
+        )
+
     def give_first_turn(self, camera: int) -> None:
         self._served[_ONLY_QUEUE, camera] = -next(self._turns)
 

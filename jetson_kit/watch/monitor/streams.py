@@ -55,6 +55,8 @@ class RuleStream:
         """When the camera last stopped showing anything."""
         self.failed_s = -math.inf
         """The newest frame that has failed. Older ones need not wait for it."""
+        self.put_off_at: float | None = None
+        """Since when a caption has been giving way to alert checks."""
         self.gap: Gap | None = None
         """What was dropped since the last report."""
         self.is_changed = self.is_saved = False
