@@ -201,7 +201,8 @@ class Supervisor:
         if plan.job.chats:
             learned = learn(plan, instance.figures())
             # A restart that fails early prints no figures, so its next plan needs these.
-            instance.plan = replace(plan, correction=learned.correction)
+            # They also show in the rows that other commands read.
+            plan = instance.plan = replace(plan, correction=learned.correction)
             # A stopgap is not remembered, so the next `serve` starts with the better plan.
             if self._better.plan is None:
                 with suppress(OSError):

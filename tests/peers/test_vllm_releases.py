@@ -29,6 +29,7 @@ from jetson_kit.planning.plan import Choices
 from jetson_kit.planning.target import choose_target
 from jetson_kit.prepare import jobs
 from jetson_kit.prepare.launches import container_here, launch_of, write_files
+from jetson_kit.prepare.reservations import reserving
 from jetson_kit.serve.task import Task
 from tests.engines.test_choosing import MACHINES
 from tests.planning.jobs import CATALOG, facts_of
@@ -39,6 +40,7 @@ from tests.testbed.images import vllm_release_prefix, vllm_releases_image
 pytestmark = [pytest.mark.peers, pytest.mark.timeout(1800)]
 
 KEY = "the-engines-key"
+OPTIONS = {"headers": {"Authorization": f"Bearer {KEY}"}, "timeout": 600, "trust_env": False}
 CLIP_S, CLIP_FPS = 3, 8
 FP8 = {"num_bits": 8, "type": "float", "strategy": "tensor", "dynamic": False, "symmetric": True}
 
@@ -96,8 +98,7 @@ def ask(url, model, kind, data, **more):
     part = {"type": f"{kind}_url", f"{kind}_url": {"url": data}}
     body = {"model": model, "max_tokens": 2, "return_token_ids": True, **more}
     body["messages"] = [{"role": "user", "content": [part, {"type": "text", "text": "What?"}]}]
-    options = {"headers": {"Authorization": f"Bearer {KEY}"}, "timeout": 600, "trust_env": False}
-    reply = httpx.post(f"{url}/v1/chat/completions", json=body, **options)
+    reply = httpx.post(f"{url}/v1/chat/completions", json=body, **OPTIONS)
     assert reply.is_success, reply.text
     return reply, reply.json()["prompt_token_ids"]
 
@@ -139,6 +140,7 @@ def test_a_picture_is_capped_and_every_frame_of_a_clip_arrives(
     monkeypatch.setenv("DOCKER_HOST", docker_host)
     home = Home.under(tmp_path)
     target = choose_target(facts_of(board, l4t=l4t) if l4t else MACHINES[board], CATALOG, None)
+    target = reserving(target, None)
     plan = first_plan(
         jobs.make_job(home, Choices(model=str(model)), catalog=CATALOG, target=target),
         target.memory,
@@ -162,5 +164,17 @@ def test_a_picture_is_capped_and_every_frame_of_a_clip_arrives(
             usual = {"video": {"video_backend": "qwen3_vl"}}
             _, tokens = ask(probe.url, name, "video", clip(), media_io_kwargs=usual)
             assert frames_in(tokens, config) == 2 * CLIP_S
+        schema = {"type": "json_schema", "json_schema": {"name": "a", "schema": {"enum": [7]}}}
+        reply, _ = ask(gateway, name, "image", picture(), response_format=schema, max_tokens=8)
+        assert reply.json()["choices"][0]["message"]["content"].strip() == "7"
+        reply, _ = ask(gateway, name, "image", picture(), logprobs=True, top_logprobs=5)
+        assert len(reply.json()["choices"][0]["logprobs"]["content"][0]["top_logprobs"]) == 5
+
+        if board == "super-nano-r36":
+            # A cache of one context, which a request can fill to its last token.
+            assert any("KV cache size: 2,064 tokens" in line for line in log.lines())
+            body = {"model": name, "prompt": [11] * 2040, "max_tokens": 8, "ignore_eos": True}
+            full = httpx.post(f"{probe.url}/v1/completions", json=body, **OPTIONS)
+            assert full.json()["usage"]["total_tokens"] == 2048
         (settings,) = (line for line in log.lines() if "kv_cache_dtype=" in line)
         assert "kv_cache_dtype=auto" in settings and f"v{release}" in settings

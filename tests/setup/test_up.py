@@ -3,8 +3,10 @@
 import json
 import os
 import pty
+import signal
 from types import SimpleNamespace
 
+import psutil
 import pytest
 
 from jetson_kit.cli import up
@@ -15,7 +17,7 @@ from jetson_kit.planning.plan import Choices
 from jetson_kit.prepare.jobs import make_job
 from jetson_kit.prepare.setup import Download, Needs, ensure_ready
 from jetson_kit.units import GIB
-from tests.testbed import fake_checkpoint, free_port
+from tests.testbed import fake_checkpoint, free_port, wait_until
 from tests.testbed.browser import install_webui
 from tests.testbed.support import answers, locked
 
@@ -89,7 +91,7 @@ def test_the_download_is_announced_before_it_begins(monkeypatch, tmp_path):
 def test_where_the_webui_does_not_fit_the_dashboard_takes_its_address(
     kit, docker_host, standin, tmp_path
 ):
-    kit.use_docker(docker_host).on_board("super-nano-r36")
+    kit.use_docker(docker_host).on_board("super-nano-r36", available_kib=6_500_000)
     model = ["--model", fake_checkpoint(tmp_path / "reason2"), "--image", standin.image]
     with locked("port-8090"):
         done = kit.run("up", "--detach", "--json", *model, "--port", free_port(), timeout=300)
@@ -100,6 +102,21 @@ def test_where_the_webui_does_not_fit_the_dashboard_takes_its_address(
         assert "so this is the dashboard" in done.stderr and "Answer:" in done.stderr
         assert not (kit.home / "environments/webui").exists()
         assert dashboard.stop(home)
+
+
+@pytest.mark.stack
+def test_ctrl_c_beside_the_webui_stops_the_server_that_it_started(
+    kit, docker_host, standin, tmp_path
+):
+    install_webui(kit).use_docker(docker_host).on_board("super-nano-r36")
+    model = ["--model", fake_checkpoint(tmp_path / "reason2"), "--image", standin.image]
+    command = kit.popen("up", *model, "--port", free_port(), "--webui-port", free_port())
+    wait_until(lambda: "webui_waiter" in str(psutil.Process(command.pid).cmdline()), 300)
+    command.send_signal(signal.SIGINT)
+    _, told = command.communicate()
+    assert (command.returncode, "Traceback" in told) == (130, False)
+    assert kit.json("status")["state"] == "stopped"
+    wait_until(lambda: not kit.processes())
 
 
 @pytest.mark.parametrize(
