@@ -73,10 +73,15 @@ def publish(descriptor: int, record: Mapping[str, Any]) -> None:
 
 def published(path: Path) -> dict[str, Any] | None:
     """The record of the process that holds the lock now, if it has published one."""
+    return last_published(path) if holder(path) else None
+
+
+def last_published(path: Path) -> dict[str, Any] | None:
+    """The record stays until the next holder comes, and so shows what a killed process was."""
     # A read can meet a write half way.
     for _ in range(5):
         with suppress(OSError, ValueError):
-            text = path.read_bytes()[_PID_BYTES:] if holder(path) else b""
+            text = path.read_bytes()[_PID_BYTES:]
             return dict(json.loads(text)) if text else None
         time.sleep(_POLL_S / 2)
     return None

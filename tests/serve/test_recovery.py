@@ -26,7 +26,7 @@ def test_too_little_free_memory_lowers_and_shrinks(nano, standin):
 
 def test_a_failure_after_the_cache_lowers_and_keeps_the_users_context(nano, standin):
     standin.figures.update(free_gib=4.5, after_kv_gib=0.4)
-    nano.start("--max-model-len", "1536")
+    nano.start("--max-model-len", "1536", "--gpu-memory-utilization", "0.56")
     assert outcomes(standin) == ["allocate", "ready"]
     assert column(standin, "max_model_len") == [1536, 1536]
 

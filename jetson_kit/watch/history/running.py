@@ -1,7 +1,5 @@
 """Which watches run now, and their latest figures. `status` imports this, so it stays light."""
 
-import json
-import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -10,15 +8,13 @@ from typing import Any
 
 from jetson_kit.errors import BusyError
 from jetson_kit.host.home import Home
-from jetson_kit.host.locks import hold, holder
+from jetson_kit.host.locks import hold, holder, last_published, publish
 from jetson_kit.watch.history.folders import watcher_folders
 
 FORMAT_VERSION = 1
 UPDATE_EVERY_S = 1.0
 
 _STALE_AFTER_S = 15.0
-# The lock keeps its holder's pid before this offset.
-_JSON_OFFSET = 20
 
 Figures = dict[str, Any]
 
@@ -30,17 +26,12 @@ def status_file(folder: Path, run_id: str) -> Iterator[Callable[[Figures], None]
     for other in path.parent.glob("*.status"):
         with suppress(OSError):
             # An empty one may be that of a watch that is starting.
-            if other.stat().st_size > _JSON_OFFSET and not holder(other):
+            if last_published(other) and not holder(other):
                 other.unlink()
     with hold(path, BusyError(f"{path} is in use.")) as descriptor:
 
         def store(figures: Figures) -> None:
-            # In place and without fsync, so that an SD card is not written every second.
-            stamped = {"version": FORMAT_VERSION, "updated": time.monotonic(), **figures}
-            text = json.dumps(stamped).encode()
-            with suppress(OSError):
-                os.pwrite(descriptor, text, _JSON_OFFSET)
-                os.ftruncate(descriptor, _JSON_OFFSET + len(text))
+            publish(descriptor, {"version": FORMAT_VERSION, "updated": time.monotonic(), **figures})
 
         try:
             yield store
@@ -58,7 +49,7 @@ def running_watches(home: Home, name: str | None = None) -> list[Figures]:
     for folder in watcher_folders(home, name):
         for path in sorted((folder / "running").glob("*.status")):
             if pid := holder(path):
-                figures = _read(path)
+                figures = last_published(path) or {}
                 is_ours = figures.pop("version", None) == FORMAT_VERSION
                 fresh = is_ours and time.monotonic() - figures.pop("updated") < _STALE_AFTER_S
                 heading = {"name": figures.get("name", folder.name), "pid": pid}
@@ -74,7 +65,7 @@ def killed_watches(home: Home, name: str | None = None) -> dict[str, Path]:
         paths = sorted((folder / "running").glob("*.status"))
         if not any(map(holder, paths)):
             for path in paths:
-                figures = _read(path)
+                figures = last_published(path) or {}
                 if not all(camera["is_file"] for camera in figures.get("cameras", ())):
                     killed[figures["name"]] = path
     return killed
@@ -82,12 +73,3 @@ def killed_watches(home: Home, name: str | None = None) -> dict[str, Path]:
 
 def _path(folder: Path, run_id: str) -> Path:
     return folder / "running" / f"{run_id}.status"
-
-
-def _read(path: Path) -> Figures:
-    # A read can meet a write half way.
-    for _ in range(5):
-        with suppress(OSError, ValueError):
-            return dict(json.loads(path.read_bytes()[_JSON_OFFSET:]))
-        time.sleep(0.01)
-    return {}
