@@ -10,7 +10,7 @@ from jetson_kit.cli import periods
 from jetson_kit.cli.app import command_app
 from jetson_kit.cli.output import JsonFlag, say, say_json, say_rows, tell
 from jetson_kit.cli.progress import reporting
-from jetson_kit.errors import InputError, KitError, ServerError
+from jetson_kit.errors import InputError, KitError
 from jetson_kit.events import Event
 from jetson_kit.host.home import Home
 from jetson_kit.watch.wording import length, place
@@ -98,6 +98,7 @@ def find(
 
     Answers are kept for a week, so Ctrl-C loses nothing, and another threshold costs no call.
     """
+    from jetson_kit.find.kept import no_answers
     from jetson_kit.find.request import Request, prepare
     from jetson_kit.find.search import Search
     from jetson_kit.host.oom import CLIENT_SCORE, set_oom_score
@@ -138,7 +139,7 @@ def find(
             next_step="copy them again, or repair each: ffmpeg -i FILE clip.mp4",
         )
     if result.unanswered and result.unanswered == result.calls + result.reused:
-        raise ServerError("No frame got a usable answer.", next_step="jetson-cosmos logs")
+        raise no_answers([])
 
 
 def _conclude(result: "SearchResult", html: Path | None, as_json: bool) -> None:

@@ -137,8 +137,9 @@ class Findings:
                 for piece in _explained(hole, part, stopped_s)
                 if piece.ended - piece.began >= _SHORTEST_HOLE_S or hole.cause != NOT_RUNNING
             ]
-            if part.problem and not holes:
-                holes = [Span(part.first_s, part.last_s, part.problem)]
+            # A picture has no length, and neither has a file that does not open.
+            if not holes and (why := part.problem or self._why_no_answer(part)):
+                holes = [Span(part.first_s, part.last_s, why)]
             period_s = part.last_s - part.first_s
             yield SourceCoverage(
                 part.name,
@@ -151,6 +152,12 @@ class Findings:
                 recorded_at=part.time.began if part.time else None,
                 time_from=part.time.origin if part.time else None,
             )
+
+    def _why_no_answer(self, part: Part) -> str | None:
+        causes = [span.cause for span in self._spans]
+        if not causes:
+            return _STOPPED if part.path else _NOT_KEPT
+        return None if None in causes else causes[-1]
 
     def _mark(self, offset_s: float, why: str | None) -> None:
         if self._since and why != self._since[1]:

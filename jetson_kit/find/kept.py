@@ -3,12 +3,14 @@
 import hashlib
 import os
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from threading import Event
 
 from jetson_kit.backoff import Backoff
 from jetson_kit.client.api import Client, PreparedMedia
-from jetson_kit.client.errors import RefusedError, ServerUnavailableError, SilentServerError
+from jetson_kit.client.errors import RefusedError, ServerUnavailableError
 from jetson_kit.errors import InputError, ServerError
 from jetson_kit.evaluation.saved_answers import SavedAnswers, server_identity
 from jetson_kit.events import Emit, WarningEvent
@@ -23,9 +25,6 @@ KEPT_S = 7 * 86_400
 MOST_PICTURE_BYTES = 200 * MIB
 """Of earlier searches. The pictures of the one that runs are never deleted for room."""
 
-_SILENCE_S = 120.0
-# An engine that restarts takes some minutes, and the gateway says so.
-_WAIT_FOR_A_START_S = 600.0
 _TRIES = 4
 _MOST_FAILED_IN_A_ROW = 5
 _ASKED = {"alert", "clues", "think", "max_pixels"}
@@ -37,18 +36,12 @@ class KeptAnswers:
     Its requests are not marked urgent, so the gateway serves every live check before them.
     """
 
-    def __init__(self, folder: Path, url: str | None, model: str | None, emit: Emit) -> None:
+    def __init__(self, folder: Path, client: Client, url: str | None, stop: Event) -> None:
         self.calls = self.unanswered = 0
-        self._client = Client(
-            url, model=model, timeout=_SILENCE_S, wait=_WAIT_FOR_A_START_S, emit=emit
-        )
-        self._failed = 0
-        try:
-            server = server_identity(url, self._client.model)
-            self._saved = SavedAnswers(folder / "answers.sqlite3", server, kept_s=KEPT_S)
-        except BaseException:
-            self._client.close()
-            raise
+        self._client, self._stop = client, stop
+        self._failing: set[str] = set()
+        server = server_identity(url, client.model)
+        self._saved = SavedAnswers(folder / "answers.sqlite3", server, kept_s=KEPT_S)
 
     @property
     def reused(self) -> int:
@@ -57,44 +50,50 @@ class KeptAnswers:
     def answer(self, rule: Rule, view: View) -> Judgement:
         """A frame with no usable answer is unknown, and is asked again by the next search."""
         try:
-            shown = [_digest(view), view.region, rule.model_dump(include=_ASKED)]
+            shown = [digest := _digest(view), view.region, rule.model_dump(include=_ASKED)]
         except InputError as error:
             return Judgement("unknown", reason=error.message)
 
         def look(place: Corners | None) -> Judgement:
             if kept := self._saved.get([*shown, place]):
                 return kept if kept.score is None else scored(kept.score, rule.threshold)
-            judgement = self._ask(rule, view.media(place))
-            if judgement.verdict == "unknown":
-                self.unanswered += 1
+            self.calls += 1
+            try:
+                judgement = self._ask(rule, view.media(place))
+            except (RefusedError, InputError) as error:
+                judgement = Judgement("unknown", reason=" ".join([error.message, *error.evidence]))
+                self._give_up_on(digest, judgement, is_the_servers=True)
             else:
-                self._saved.put([*shown, place], judgement)
+                if judgement.verdict == "unknown":
+                    self._give_up_on(digest, judgement, is_the_servers=False)
+                else:
+                    self._failing.clear()
+                    self._saved.put([*shown, place], judgement)
             return judgement
 
         return with_close_ups(rule, view.places, look)
 
     def close(self) -> None:
         self._saved.close()
-        self._client.close()
 
     def _ask(self, rule: Rule, media: PreparedMedia) -> Judgement:
-        self.calls += 1
-        pauses, tries = Backoff(0.5, 5.0), 0
-        while True:
+        pauses = Backoff(0.5, 5.0)
+        for _ in range(_TRIES - 1):
             try:
-                judgement, self._failed = judge(self._client, rule, media), 0
-                return judgement
-            except ServerError as error:
-                tries += 1
-                is_our_fault = isinstance(error, RefusedError) and error.status < 500
-                if tries < _TRIES and not is_our_fault and not isinstance(error, SilentServerError):
-                    time.sleep(pauses.next_pause())
-                    continue
-                self._failed += 1
-                is_away = isinstance(error, ServerUnavailableError | SilentServerError)
-                if is_away or self._failed >= _MOST_FAILED_IN_A_ROW:
+                return judge(self._client, rule, media)
+            except (ServerUnavailableError, RefusedError) as error:
+                is_ours = isinstance(error, RefusedError) and error.status < 500
+                if is_ours or self._stop.wait(pauses.next_pause()):
                     raise
-                return Judgement("unknown", reason=error.message)
+        return judge(self._client, rule, media)
+
+    def _give_up_on(self, frame: str, judgement: Judgement, *, is_the_servers: bool) -> None:
+        """A search that gets nowhere ends early. Some unclear frames in a long one do not."""
+        self.unanswered += 1
+        self._failing.add(frame)
+        has_none = self.unanswered == self.calls + self.reused
+        if len(self._failing) >= _MOST_FAILED_IN_A_ROW and (is_the_servers or has_none):
+            raise no_answers([judgement.reason])
 
 
 class KeptPictures:
@@ -126,6 +125,14 @@ class KeptPictures:
                 room -= status.st_size
                 if room < 0 or status.st_mtime < time.time() - KEPT_S:
                     path.unlink()
+
+
+def no_answers(evidence: Sequence[str]) -> ServerError:
+    return ServerError(
+        "The model gives no usable answers.",
+        evidence=evidence,
+        next_step="ask a plain yes-or-no question, or read jetson-cosmos logs",
+    )
 
 
 def _digest(view: View) -> str:

@@ -1,6 +1,7 @@
 """From what was typed after `find` to a rule, its footage and a server."""
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -21,6 +22,8 @@ from jetson_kit.watch.recording_times import check_one_recording, recordings_in
 from jetson_kit.watch.settings import CameraSettings, Rule, WatchSettings, read_settings
 from jetson_kit.watch.settings.regions import WHOLE
 
+# With a comma, a yes-or-no question may follow: "When it rains, is the gate open?"
+_OPEN_QUESTION = re.compile(r"(when|where|who|what|which|why|how) [^,?]*\??", re.IGNORECASE)
 _EXAMPLE = 'jetson-cosmos find "Is there a red car?" --since yesterday'
 
 
@@ -84,6 +87,12 @@ def _rule(request: Request, settings: WatchSettings) -> tuple[Rule, Sequence[str
     elif not words or not words[0].strip() or os.path.exists(words[0]):
         raise UsageError(
             "Give a yes-or-no question first, or --config with --rule.", next_step=_EXAMPLE
+        )
+    elif _OPEN_QUESTION.fullmatch(words[0].strip()):
+        raise UsageError(
+            "The model is asked about each frame, so the question needs a yes or a no.",
+            evidence=["The times then come from the frames."],
+            next_step=_EXAMPLE,
         )
     else:
         fields, words = {"name": "find", "alert": words[0]}, words[1:]

@@ -4,11 +4,12 @@ import math
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from datetime import datetime
 from itertools import groupby
 
-from jetson_kit.errors import UsageError
+from jetson_kit.client.api import Client
+from jetson_kit.errors import ServerError, UsageError
 from jetson_kit.events import Emit, ignore
 from jetson_kit.find.findings import Findings, NearMisses
 from jetson_kit.find.footage import Footage, journal_footage
@@ -23,9 +24,13 @@ from jetson_kit.watch.history.folders import find_folder
 from jetson_kit.watch.replay import replay
 from jetson_kit.watch.sampling.frames import Frame, Still
 from jetson_kit.watch.settings import CameraSettings, Rule
+from jetson_kit.watch.threads import start_thread
 
 _PROGRESS_EVERY_S = 0.5
 _FIRST_ESTIMATE_S = 3.0
+_SILENCE_S = 120.0
+# An engine that restarts takes some minutes, and the gateway says so.
+_START_S = 600.0
 
 
 class _Stopped(Exception):
@@ -89,11 +94,25 @@ class Search:
         self._began = self._reported_at = time.monotonic()
 
     def run(self, url: str | None, model: str | None) -> None:
-        answers = KeptAnswers(self._folder, url and expand(url), model, self._emit)
-        self._answers, self._began = answers, time.monotonic()
-        with closing(answers), suppress(_Stopped):
-            for footage in self._footage:
-                self._search(footage)
+        url, ended = url and expand(url), threading.Event()
+        client = Client(url, model=model, timeout=_SILENCE_S, wait=_START_S, emit=self._emit)
+
+        def hang_up_on_a_stop() -> None:
+            while not (ended.wait(0.2) or self._stop.is_set()):
+                pass
+            client.close()
+
+        start_thread(hang_up_on_a_stop, "find")
+        try:
+            with client, closing(KeptAnswers(self._folder, client, url, self._stop)) as answers:
+                self._answers, self._began = answers, time.monotonic()
+                for footage in self._footage:
+                    self._search(footage)
+        except (_Stopped, ServerError):
+            if not self._stop.is_set():
+                raise
+        finally:
+            ended.set()
 
     def result(self) -> SearchResult:
         unreached = [

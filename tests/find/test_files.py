@@ -138,10 +138,27 @@ def test_a_model_without_a_usable_answer_is_not_a_quiet_recording(find, model, m
     assert spans(find(QUESTION, "a.mp4")) == about((3, 4))
 
 
+def test_a_server_that_fails_ends_the_search_with_what_was_found(find, model, monkeypatch):
+    monkeypatch.setattr(kept, "_TRIES", 1)
+    write_clip("a.mp4", [*visits(1, length=3), *(scene(BLUE, 25 * n) for n in range(9))])
+    answer = model.reply
+
+    def reply(request, body):
+        if body and answer(request, body) and model.pictures[-1].getpixel((10, 10))[2] > 200:
+            model.status = 500
+        return answer(request, body)
+
+    model.reply = reply
+    result = find(QUESTION, "a.mp4")
+    assert spans(result) == about((1, 2)) and result["stopped"] and "500" in str(find.error)
+    assert result["coverage"][0]["searched_s"] < 5
+
+
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
         (["a.mp4"], "question first"),
+        (["When did a red car come by?", "a.mp4"], "a yes or a no"),
         (["Is", "there", "a", "car?"], "needs quotes"),
         ([QUESTION, "rtsp://admin:s3cret@127.0.0.1:1/live"], "not a live camera"),
         ([QUESTION, "a.mp4", "--since", "1d"], "--recorded-at"),

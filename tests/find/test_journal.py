@@ -72,6 +72,14 @@ def test_a_search_tells_its_progress_and_can_be_stopped(searching, monkeypatch):
     assert 0 < told[0].done_s < told[-1].done_s < told[-1].total_s == 40
 
 
+def test_a_stop_does_not_wait_for_a_server_that_hangs(searching, model):
+    stop = threading.Event()
+    model.free.clear()
+    threading.Thread(target=lambda: wait_until(lambda: model.asked) and stop.set()).start()
+    result = searching(stop=stop)
+    assert result.stopped and result.coverage[0].searched_s == 0
+
+
 def test_a_mistyped_camera_is_not_a_quiet_one(searching):
     with pytest.raises(UsageError, match="one of these: a"):
         searching(RED_THINGS.model_copy(update={"cameras": ("a", "b")}))
@@ -82,9 +90,9 @@ def test_a_mistyped_camera_is_not_a_quiet_one(searching):
     "server", ["model", pytest.param("smolvlm_engine", marks=pytest.mark.peers)]
 )
 def test_a_visit_that_no_rule_asked_about_is_found_after_a_restart(
-    kit, home, camera, request, server
+    kit, home, camera, model, request, server
 ):
-    url = request.getfixturevalue(server).url
+    model.scores, url = True, request.getfixturevalue(server).url
     empty = Image.new("RGB", (256, 144), "white")
     ImageDraw.Draw(ball := empty.copy()).ellipse((68, 12, 188, 132), "red")
     (kit.folder / "watch.toml").write_text(

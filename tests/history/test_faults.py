@@ -126,7 +126,7 @@ def test_a_read_only_state_folder_stops_no_alert(disk, history, hook):
         assert [each.id for each in history.alerts()] == [before.id]
         disk.remount("rw")
     assert [each["id"] for each in hook.received] == [raised.id]
-    assert [each.id for each in history.alerts()] == [before.id, raised.id]
+    assert [(a.id, a.open) for a in history.alerts()] == [(before.id, False), (raised.id, True)]
 
 
 def test_a_run_that_began_in_1970_gets_its_true_times(history):

@@ -43,6 +43,10 @@ def is_running(folder: Path, run_id: str) -> bool:
     return holder(_path(folder, run_id)) is not None
 
 
+def running_runs(folder: Path) -> list[str]:
+    return [path.stem for path in (folder / "running").glob("*.status") if holder(path)]
+
+
 def running_watches(home: Home, name: str | None = None) -> list[Figures]:
     """Every running watch, unless one is named. One that hangs has no cameras, not old ones."""
     watches: list[Figures] = []

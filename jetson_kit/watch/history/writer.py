@@ -13,7 +13,7 @@ from jetson_kit.errors import BusyError
 from jetson_kit.events import Emit, Note, WarningEvent
 from jetson_kit.host.locks import hold
 from jetson_kit.watch.history import database
-from jetson_kit.watch.history.running import is_running
+from jetson_kit.watch.history.running import is_running, running_runs
 
 MOST_UNSAVED = 5_000
 """Changes that wait for the disk. Past this, the rows that have ended become a recorded gap."""
@@ -139,8 +139,13 @@ class HistoryWriter:
             if row["in_file"]:
                 self.change("alerts", row["id"], is_open=False)
         self.flush()
-        # What cannot be written cannot be closed, and would hold back a visitor at every start.
-        return [] if self.error else [row for row in alerts if not row["in_file"]], cut
+        if not self.error:
+            return [row for row in alerts if not row["in_file"]], cut
+        # What cannot be written cannot be cleared, and would hold back a visitor at every start.
+        alive = {"runs": " ".join([self.run_id, *running_runs(self._path.parent)])}
+        of_the_dead = "is_open AND NOT instr(:runs, coalesce(last_run, '-'))"
+        self._queue(("", new_id()), f"UPDATE alerts SET is_open = 0 WHERE {of_the_dead}", alive)
+        return [], cut
 
     def flush(self, *, may_replace: bool = True) -> None:
         if not self._unsaved:
