@@ -11,6 +11,7 @@ import tomlkit
 
 from jetson_kit.errors import UsageError
 from jetson_kit.media.addresses import VARIABLE, without_keys
+from jetson_kit.media.cameras import find_camera
 from jetson_kit.text import read_text
 from jetson_kit.tomlfile import read_toml
 from jetson_kit.watch.settings import WatchSettings, read_settings
@@ -79,7 +80,10 @@ def _secrets(tables: dict[str, Any]) -> Iterator[tuple[Any, str | int, str, str]
     """Where each one stands, a variable for it, and what it is."""
     for number, camera in enumerate(tables["camera"], 1):
         if "://" in camera["source"] and _holds_secret(camera["source"]):
-            name = camera.setdefault("name", f"camera-{number}")
+            name = camera.get("name") or _default_name(camera["source"]) or f"camera-{number}"
+            if "name" not in camera:
+                is_taken = any(each.get("name") == name for each in tables["camera"])
+                name = camera["name"] = f"{name} ({number})" if is_taken else name
             yield camera, "source", f"CAMERA_{number}_SOURCE", f"the source of camera {name}"
     for output in ("mqtt", "webhook"):
         if _holds_secret(tables.get(output, {}).get("url", "")):
@@ -95,6 +99,14 @@ def _secrets(tables: dict[str, Any]) -> Iterator[tuple[Any, str | int, str, str]
             host_as_path = url.replace("://", "://host/", 1)
             if not VARIABLE.search(url) or _holds_secret(url) or _holds_secret(host_as_path):
                 yield urls, index, f"NOTIFY_URL_{index + 1}", f"notify URL {index + 1}"
+
+
+def _default_name(source: str) -> str | None:
+    """A source that is only a variable would be named after its host alone."""
+    try:
+        return find_camera(source).name
+    except UsageError:
+        return None
 
 
 def _holds_secret(typed: str) -> bool:

@@ -37,7 +37,12 @@ def _own_root(tmp_path, monkeypatch):
 
 
 def watch(status="ok", idle=None, **fields):
-    camera = {"name": "door", "status": status, "message": None, "rules": [{"idle": idle}]}
+    camera = {
+        "name": "door",
+        "status": status,
+        "message": None,
+        "rules": [{"rule": "red", "idle": idle}],
+    }
     figures = WatchSnapshot((), None, 1, 1).document()
     return figures | {"name": "site", "outputs": [], "cameras": [camera]} | fields
 

@@ -204,6 +204,13 @@ def test_the_cameras_of_a_watch_count_in_the_plan(tmp_path):
     assert [itemised(plan)["watch"] > 0 for plan in plans] == [False, True]
 
 
+def test_the_watch_reads_its_cameras_while_the_model_starts(tmp_path):
+    (tmp_path / "cameras.toml").write_text(CAMERAS)
+    options = replace(CPU, watch=tmp_path / "cameras.toml")
+    unit = service.export(Home.current(), options, ignore).files["jetson-cosmos-watch.service"]
+    assert (values(unit, "After"), values(unit, "WantedBy")) == ([], [SERVER])
+
+
 @pytest.mark.parametrize("named", [True, False])
 def test_the_dashboard_runs_the_rules_in_place_of_a_watch(tmp_path, named):
     file = (tmp_path if named else Home.current().config) / "watch.toml"

@@ -68,6 +68,12 @@ def test_an_address_without_a_secret_stays(tmp_path, kind, address):
     assert address in rules.files["watch.toml"] and not rules.warnings
 
 
+def test_a_camera_keeps_its_name_when_its_source_becomes_a_variable(tmp_path):
+    cameras = [{"source": f"rtmp://nvr/live/{key}"} for key in ("one", "two")]
+    names = [each["name"] for each in portable(tmp_path, camera=cameras).tables["camera"]]
+    assert names == ["rtmp://nvr/live/***", "rtmp://nvr/live/*** (2)"]
+
+
 def test_the_brokers_certificate_travels_but_no_private_key(tmp_path):
     authority, mqtt = trustme.CA(), {"url": "mqtts://broker", "ca_file": "ca.pem"}
     authority.cert_pem.write_to_path(tmp_path / "ca.pem")

@@ -55,6 +55,17 @@ def test_it_follows_an_engine_down_and_up(kit):
     assert process.returncode == 130
 
 
+def test_the_metrics_port_needs_no_key_and_serves_nothing_else(kit, engine):
+    port, metrics = free_port(), free_port()
+    kit.env["JETSON_COSMOS_API_KEY"] = "sesame"
+    flags = ["--upstream", engine.url, "--port", port, "--metrics-port", metrics, "--json"]
+    assert kit.popen("gateway", *flags).stdout.readline()
+    with httpx.Client(trust_env=False, timeout=60) as client:
+        assert client.get(f"http://127.0.0.1:{port}/metrics").status_code == 401
+        for path in ("metrics", "v1/models"):
+            assert "jetson_cosmos_ready" in client.get(f"http://127.0.0.1:{metrics}/{path}").text
+
+
 def test_a_refused_key_names_its_variable(kit, engine):
     engine.key = "right"
     kit.env["JETSON_COSMOS_UPSTREAM_KEY"] = "wrong"

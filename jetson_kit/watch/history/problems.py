@@ -7,7 +7,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from jetson_kit.host.home import Home
 from jetson_kit.units import MIB, format_size
+from jetson_kit.watch.history.retests import Retests
 from jetson_kit.watch.history.running import Figures
 
 _LEAST_FREE_BYTES = 100 * MIB
@@ -17,7 +19,7 @@ _NO_FAULT = ("ok", "starting", "ended")
 
 @dataclass(frozen=True)
 class Problem:
-    kind: Literal["server", "watch", "page", "camera", "output", "disk", "overload"]
+    kind: Literal["server", "watch", "page", "camera", "output", "disk", "overload", "rule"]
     message: str
     watcher: str | None = None
 
@@ -46,6 +48,10 @@ def watch_problems(figures: Figures) -> Iterator[Problem]:
             yield Problem("output", said, name)
     if error := figures.get("storage_error") or figures.get("journal_error"):
         yield Problem("disk", error, name)
+    running = {rule["rule"] for camera in figures["cameras"] for rule in camera["rules"]}
+    for rule, worse in Retests(Home.current(), name).problems().items():
+        if rule in running:
+            yield Problem("rule", worse, name)
     if figures["overloaded"]:
         rates = f"{figures['checks_per_s']:.1f} a second, of {figures['needed_per_s']:.1f} needed"
         yield Problem("overload", f"Checks cannot keep up: {rates}.", name)

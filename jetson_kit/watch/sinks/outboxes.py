@@ -103,7 +103,7 @@ class Outboxes:
                 self._emit(
                     WarningEvent(
                         f"The address of {whose} has changed. Its waiting alerts ({count}) go to "
-                        f"the new address of {heirs[0].name}."
+                        f"the new address{'' if heirs[0].name == whose else f', {heirs[0].name}'}."
                     )
                 )
         if not len(old) and not old.dropped:
