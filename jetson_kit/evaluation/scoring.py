@@ -17,7 +17,7 @@ from jetson_kit.watch.checking.checks import Judgement
 from jetson_kit.watch.checking.verdicts import Verdict
 from jetson_kit.watch.checking.views import View, with_close_ups
 from jetson_kit.watch.sampling.blindness import DESCRIPTIONS, BlindnessDetector
-from jetson_kit.watch.sampling.change import Shrinker, watched_cells
+from jetson_kit.watch.sampling.change import FINE, Shrinker, watched_cells
 from jetson_kit.watch.sampling.frames import SAMPLE_S, Frame, RecentFrames
 from jetson_kit.watch.sampling.places import PlaceFinder, holds
 from jetson_kit.watch.settings import Rule
@@ -102,12 +102,12 @@ class _Places:
 
     def __init__(self, cases: Sequence[Case]) -> None:
         self._finders = {
-            scene: PlaceFinder(watched_cells(scene.region, scene.ignore), scene.sensitivity)
+            scene: PlaceFinder(watched_cells(scene.region, scene.ignore, FINE), scene.sensitivity)
             for scene in {case.scene for case in cases if case.rule.zoom}
         }
         self._found: dict[Scene, tuple[Corners, ...]] = {}
         self._trouble_at: dict[Case, Corners | None] = {}
-        self._shrinker, self._seen_s = Shrinker(), -math.inf
+        self._shrinker, self._seen_s = Shrinker(FINE), -math.inf
 
     def see(self, frame: Frame) -> None:
         if self._finders and frame.offset_s >= self._seen_s + 0.95 * SAMPLE_S:

@@ -1,6 +1,7 @@
 """Close-ups, with a model that sees red only where it is large enough."""
 
 import numpy as np
+import pytest
 from PIL import Image
 
 from jetson_kit.watch.checking.checks import Judgement, scored
@@ -68,6 +69,11 @@ def test_a_close_up_keeps_to_the_region(tmp_path):
     assert (world.visits(), world.shapes) == ([], set())
     shown = close_up(Image.new("RGB", (90, 90), RED), ((0, 0), (1, 0), (0, 1)), WHOLE, 900)
     assert (shown.getpixel((2, 2)), shown.getpixel((27, 27))) == (RED, (128, 128, 128))
+
+
+def test_zoom_is_refused_for_what_must_be_there():
+    with pytest.raises(ValueError, match="cannot show that a thing is missing"):
+        Rule(name="r", alert="Is there a guard?", when="no", zoom=True)
 
 
 def test_a_close_up_never_gives_an_all_clear():

@@ -87,6 +87,11 @@ class Rule(Table):
             raise ValueError("give either alert (a yes-or-no question) or prompt")
         if self.prompt and self.when == "no":
             raise ValueError('when = "no" needs alert (a yes-or-no question) in place of prompt')
+        if self.zoom and (self.prompt or self.when == "no"):
+            raise ValueError(
+                'zoom needs alert, and no when = "no": a close-up cannot show that a thing is '
+                'missing. Ask for what appears, such as "Is something in the aisle?"'
+            )
         if self.clues and (self.prompt or self.think):
             raise ValueError("clues are weighed by their scores, so they need alert, and no think")
         return self
