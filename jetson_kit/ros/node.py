@@ -70,7 +70,7 @@ def run_node(
                 node, engine, rules, publishers, Questions(node, executor, engine), emit
             )
             ended = Future[None]()
-            monitor = start_thread(partial(_run, engine, ended), "monitor")
+            running = start_thread(partial(_run, engine, ended), "engine")
             publishing = start_thread(partial(publishers.run, engine), "publishing")
             try:
                 while node.context.ok() and not ended.done():
@@ -80,7 +80,7 @@ def run_node(
                 publishers.stop()
                 engine.stop()
                 publishing.join(_STOP_S)
-                monitor.join(_SAVE_S)
+                running.join(_SAVE_S)
             if ended.done():
                 ended.result()
 

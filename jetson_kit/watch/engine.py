@@ -73,7 +73,7 @@ class _Request:
 
 
 class RuleEngine:
-    """`run` blocks, and its thread is the monitor's. Every other method is for any other thread.
+    """`run` blocks. Every other method may be called from any thread, but not from `post`.
 
     `post` gets each event, and must not block. `show` gets frames for clips, on their camera's
     thread. Relative paths start from `folder`. A camera whose source starts with one of `pushed`,
@@ -140,15 +140,20 @@ class RuleEngine:
 
         Cameras then get `release_s` to close.
         """
+        failures: list[Exception] = []
         saying = start_thread(self._say_each, "messages")
+        # Not on this thread, where Ctrl-C would strike between a decision and its effects.
+        ended = threading.Event()
+        start_thread(partial(self._serve, until_files_end, release_s, failures, ended), "monitor")
         try:
-            self._start()
-            self._loop(until_files_end)
+            ended.wait()
         finally:
-            told_of_deaths.discard(self._inbox)
-            self._shut_down(release_s)
+            self.stop()
+            ended.wait()
             self._unsaid.put(None)
             saying.join(None if self._monitor.files_have_ended else release_s)
+        if failures:
+            raise failures[0]
         if until_files_end and self._monitor.files_have_ended:
             self._conclude()
 
@@ -215,6 +220,25 @@ class RuleEngine:
         if self._unattended or not all(each.is_file for each in self.snapshot().cameras):
             off = self._switches.load([rule.name for rule in self.settings.rule])
             self._ask(Switch(dict.fromkeys(sorted(off), False)))
+
+    def _serve(
+        self,
+        until_files_end: bool,
+        release_s: float,
+        failures: list[Exception],
+        ended: threading.Event,
+    ) -> None:
+        for step in (
+            self._start,
+            partial(self._loop, until_files_end),
+            partial(self._shut_down, release_s),
+        ):
+            try:
+                step()
+            except Exception as error:
+                failures.append(error)
+                self._stopped = True
+        ended.set()
 
     def _start(self) -> None:
         live = [each.name for each in self.snapshot().cameras if not each.is_file]
@@ -309,6 +333,7 @@ class RuleEngine:
                 self._trusted, asked_at = clock_is_trusted(), time.monotonic()
 
     def _shut_down(self, release_s: float) -> None:
+        told_of_deaths.discard(self._inbox)
         self._stopped, deadline = True, time.monotonic() + release_s
         for feed in self._feeds.values():
             feed.stop()
