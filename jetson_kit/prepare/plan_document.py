@@ -13,7 +13,7 @@ from jetson_kit.planning.generators import modes_on
 from jetson_kit.planning.plan import Plan
 from jetson_kit.prepare.launches import container_here, launch_of
 from jetson_kit.prepare.plans import warnings_of
-from jetson_kit.prepare.reservations import WEBUI_BYTES, camera_bytes
+from jetson_kit.prepare.reservations import camera_bytes, webui_bytes
 from jetson_kit.secrets import redact, redact_flags
 from jetson_kit.units import MIB
 
@@ -115,7 +115,7 @@ def itemised(plan: Plan) -> dict[str, int]:
         "engine": engine,
         "processes": estimate.processes if shared else 0,
         "gateway": budget.GATEWAY_BYTES if shared else 0,
-        "webui": WEBUI_BYTES if has_pages else 0,
+        "webui": webui_bytes(plan.sizes.max_image_pixels) if has_pages else 0,
         "watch": watch,
         "dashboard": dashboard if has_pages else 0,
         "ros": camera_bytes("ros") if has_pages else 0,

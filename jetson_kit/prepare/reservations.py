@@ -3,6 +3,7 @@
 docs/performance.md has the measurements.
 """
 
+import math
 import os
 import re
 import shlex
@@ -25,8 +26,6 @@ Command = Literal["watch", "dashboard", "ros"]
 
 SUB_STREAM: Size = (1280, 720)
 """Assumed for a camera that has not been opened yet."""
-WEBUI_BYTES = 142 * MIB
-"""With a webcam, or an RTSP camera of up to 1080p. It refuses what the plan has no room for."""
 
 # The measured peaks, with an alert's clip being encoded.
 _WITH_ONE_SUB_STREAM = {"watch": 127 * MIB, "dashboard": 132 * MIB, "ros": 210 * MIB}
@@ -34,9 +33,16 @@ _WITH_ONE_SUB_STREAM = {"watch": 127 * MIB, "dashboard": 132 * MIB, "ros": 210 *
 _LARGEST_BYTES_PER_PIXEL = 27
 _FURTHER_BYTES_PER_PIXEL = 11
 _HELPER_BYTES, _NOTIFY_BYTES = 21 * MIB, 26 * MIB
+_WEBUI_BYTES, _WEBUI_BYTES_PER_PIXEL = 142 * MIB, 10
 _GSTREAMER_SOURCE = re.compile(r"\s*(gst:|csi://)", re.IGNORECASE)
 _STREAM_SOURCE = re.compile(r"\s*rt[sm]ps?((?:\+\w+)*)://", re.IGNORECASE)
 _SMALL_BOARD_BYTES = 8 * GIB
+
+
+def webui_bytes(max_image_pixels: int = 0) -> int:
+    """With a webcam, or an RTSP camera of up to 1080p. It refuses what the plan has no room for."""
+    larger_by = max(0, min(max_image_pixels, 1920 * 1080) - 640 * 480)
+    return _WEBUI_BYTES + math.ceil(_WEBUI_BYTES_PER_PIXEL * larger_by / MIB) * MIB
 
 
 def camera_bytes(command: Command, frames: Iterable[Size] = ()) -> int:
@@ -86,12 +92,13 @@ def reserving(target: Target, reservation: Reservation | None) -> Target:
         reservation = replace(reservation, resident=min(before, reservation.size))
     # It has its own row, so what it holds must not count twice.
     held = (reservation.resident if reservation else 0) - before if target.memory.shared else 0
+    page = max(webui_bytes(target.profile.max_image_pixels), camera_bytes("dashboard"))
     has_page = reservation is not None and reservation.name == "dashboard"
     return replace(
         target,
         memory=replace(target.memory, available=target.memory.available + held),
         reservation=reservation,
-        spare_wanted=0 if has_page else max(WEBUI_BYTES, camera_bytes("dashboard")),
+        spare_wanted=0 if has_page else page,
     )
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from jetson_kit.host.plan_summary import PlanSummary
-from jetson_kit.prepare.reservations import WEBUI_BYTES
+from jetson_kit.prepare.reservations import webui_bytes
 from jetson_kit.units import MIB, format_size
 
 # The command itself stays loaded beside a container, with Docker's library.
@@ -21,7 +21,7 @@ _WAYS_OUT = """\
 def about_memory(
     plan: PlanSummary | None, available: int, *, container: bool = False
 ) -> str | None:
-    needed = WEBUI_BYTES + container * _CONTAINER_BYTES
+    needed = webui_bytes() + container * _CONTAINER_BYTES
     if available < needed:
         why = f"it needs {format_size(needed)}, and {format_size(available)} is available"
     elif plan and not plan.webui.fits:

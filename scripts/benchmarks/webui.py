@@ -6,7 +6,7 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
-from jetson_kit.webui.launcher.room import RESTING_BYTES, rtsp_bytes, webcam_bytes
+from jetson_kit.webui.launcher.room import base_bytes, rtsp_bytes, webcam_bytes
 from scripts.benchmarks.process_memory import peak_mib
 from scripts.benchmarks.watch_rigs import LoopingCamera
 from tests.testbed import free_port
@@ -50,5 +50,6 @@ if __name__ == "__main__":
             peaks = measure(Path(scratch), camera, options)
         width, height = SIZES.get(camera, (0, 0))
         stream = rtsp_bytes(width * height) if width else webcam_bytes(options.pixels)
+        planned = (base_bytes(options.pixels) + stream) >> 20
         each = " + ".join(f"{peak:.0f}" for peak in peaks)
-        print(f"{camera}: {each} = {sum(peaks):.0f} MiB; planned {(RESTING_BYTES + stream) >> 20}")
+        print(f"{camera}: {each} = {sum(peaks):.0f} MiB; planned {planned}")

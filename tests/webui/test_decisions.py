@@ -12,10 +12,12 @@ from jetson_kit.host.plan_summary import PlanSummary, WebuiFit
 from jetson_kit.pages import lan
 from jetson_kit.pages.access import Access, Tries
 from jetson_kit.pages.record import password_file
+from jetson_kit.prepare.reservations import webui_bytes
 from jetson_kit.units import GIB
 from jetson_kit.webui.advice import about_memory
 from jetson_kit.webui.launcher import FOLDER, KIT_FOLDER
 from jetson_kit.webui.launcher.backend import NoCaption, caption_in
+from jetson_kit.webui.launcher.room import NoRoom, Room, base_bytes, rtsp_bytes, webcam_bytes
 from jetson_kit.webui.launcher.silence import Silence
 from jetson_kit.webui.pace import pace_for
 from jetson_kit.webui.run import WebuiOptions
@@ -104,6 +106,15 @@ def test_the_launcher_imports_of_the_kit_only_the_access_rules():
                 line = ast.unparse(node).removeprefix("from jetson_kit.pages.access ")
                 assert "jetson_kit" not in line, file
                 assert getattr(node, "level", 0) <= 1, file
+
+
+@pytest.mark.parametrize("pixels", [65_536, 640 * 480, 1280 * 720, 2_097_152, 8_000_000])
+def test_the_row_holds_a_webcam_or_a_1080p_camera_and_no_more(pixels):
+    room = Room(webui_bytes(pixels) - base_bytes(pixels))
+    room.take("camera", webcam_bytes(pixels), "A webcam")
+    room.take("camera", rtsp_bytes(1920 * 1080), "This camera")
+    with pytest.raises(NoRoom, match="sub-stream"):
+        room.take("camera", rtsp_bytes(2560 * 1440), "This camera")
 
 
 def test_a_logout_ends_one_login():

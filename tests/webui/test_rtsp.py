@@ -7,7 +7,7 @@ import pytest
 from jetson_kit.media.addresses import split_address
 from jetson_kit.units import MIB
 from jetson_kit.webui.launcher import FOLDER
-from jetson_kit.webui.launcher.room import RESTING_BYTES, rtsp_bytes, webcam_bytes
+from jetson_kit.webui.launcher.room import base_bytes, rtsp_bytes, webcam_bytes
 from tests.testbed import free_port
 from tests.testbed.browser import Tab, install_webui, webcam_tab, webui_environment
 from tests.testbed.support import run_checked
@@ -99,8 +99,8 @@ WIDTH_SENT = """async () => {
 
 
 def test_cameras_that_the_plan_has_no_room_for_are_refused(kit, model, own_server, blue_camera):
-    room_mib = (RESTING_BYTES + rtsp_bytes(256 * 144)) // MIB - 1
-    assert RESTING_BYTES + webcam_bytes(65_536) < room_mib * MIB
+    room_mib = (base_bytes(65_536) + rtsp_bytes(256 * 144)) // MIB - 1
+    assert base_bytes(65_536) + webcam_bytes(65_536) < room_mib * MIB
     own_server("ready", max_image_pixels=65_536, memory={"webui_mib": room_mib})
     url = install_webui(kit).json("webui", "--detach", "--port", free_port())["url"]
     with webcam_tab(url, "red") as tab:

@@ -14,7 +14,7 @@ from . import FOLDER
 from .backend import Backend
 from .guard import guards
 from .page import rewritten
-from .room import NoRoom, Room, webcam_bytes
+from .room import NoRoom, Room, base_bytes, webcam_bytes
 from .settings import Settings
 from .stock import adapted_server, video_on_loopback_only
 
@@ -32,7 +32,8 @@ _HEADERS = {
 
 
 async def build_app(settings: Settings) -> web.Application:
-    backend, room = Backend(settings), Room(settings.room_bytes)
+    backend = Backend(settings)
+    room = Room(settings.room_bytes and settings.room_bytes - base_bytes(settings.max_image_pixels))
     server = adapted_server(settings, backend, room)
     page = Path(server.__file__).with_name("static").joinpath("index.html").read_text("utf-8")
     app: web.Application = await server.create_app()

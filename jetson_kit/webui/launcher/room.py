@@ -4,10 +4,17 @@ from dataclasses import dataclass, field
 
 _MIB = 1 << 20
 # scripts/benchmarks/webui.py measures these.
-RESTING_BYTES = 90 * _MIB
+_RESTING_BYTES = 90 * _MIB
+_PICTURE_BYTES_PER_PIXEL = 10
 _WEBCAM_BYTES, _RTSP_BYTES = 16 * _MIB, 24 * _MIB
 _WEBCAM_BYTES_PER_PIXEL, _RTSP_BYTES_PER_PIXEL = 16, 14
 _WEBCAM_PIXELS = 1280 * 720
+
+
+def base_bytes(max_image_pixels: int) -> int:
+    """Without a camera, but with the copies of the picture that goes to the model."""
+    larger_by = max(0, min(max_image_pixels, 1920 * 1080) - 640 * 480)
+    return _RESTING_BYTES + _PICTURE_BYTES_PER_PIXEL * larger_by
 
 
 def webcam_bytes(max_image_pixels: int) -> int:
@@ -26,13 +33,13 @@ class NoRoom(ConnectionError):
 @dataclass
 class Room:
     size: int | None
-    """For the whole WebUI. None is no limit."""
+    """For all cameras. None is no limit."""
     _cameras: dict[object, int] = field(default_factory=dict)
 
     def take(self, camera: object, needed: int, what: str) -> None:
         others = sum(size for each, size in list(self._cameras.items()) if each is not camera)
-        if self.size is not None and RESTING_BYTES + others + needed > self.size:
-            left = max(0, self.size - RESTING_BYTES - others)
+        if self.size is not None and others + needed > self.size:
+            left = max(0, self.size - others)
             remedy = "Stop the camera in the other tab" if others else "Use its sub-stream"
             raise NoRoom(
                 f"{what} needs {needed // _MIB} MiB, and the server's memory plan leaves "
