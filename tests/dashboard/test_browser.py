@@ -43,7 +43,7 @@ def go_to(page, section):
 
 def swipe(page, target, start, end):
     """One finger, from and to fractions of the target."""
-    target.scroll_into_view_if_needed()
+    target.evaluate("element => element.scrollIntoView({block: 'center'})")
     box, touch = target.bounding_box(), page.context.new_cdp_session(page)
     for step in range(7):
         x, y = (a + (b - a) * step / 6 for a, b in zip(start, end, strict=True))
@@ -107,7 +107,7 @@ def test_from_an_empty_home_to_a_reviewed_alert_of_a_real_model(kit, smolvlm_eng
             assert not any(each.net_connections("udp") for each in kit.processes())
 
             other = page.context.new_page()
-            other.goto(page.url)
+            other.goto(page.url.replace("#live", "#camera?name=webcam"))
             expect(named(other, "Another device is sharing")).to_be_disabled()
 
 
@@ -146,8 +146,8 @@ def test_cameras_and_rules_by_touch(kit, model, camera):
         hours.fill(hours.get_attribute("placeholder"))
         page.get_by_label("Name", exact=True).fill("red")
         page.get_by_label("Picture of").select_option("<i>yard</i>")
-        page.locator(".picture img[src]").wait_for()
         named(page, "Draw a region").tap()
+        page.locator(".picture img[src]").wait_for()
         swipe(page, page.locator(".fitted"), (0.02, 0.02), (0.6, 0.7))
         named(page, "Save").tap()
         tab.wait_for(".rule .pill", "yard</i> · No")
@@ -208,7 +208,7 @@ def test_what_is_wrong_comes_first_and_nothing_old_passes_for_new(kit, model, tm
     site = Page(kit, "--url", model.url)
     with site.filming(*names) as showing, opened(site, **PHONE) as (tab, forward):
         page = tab.page
-        alert = page.locator(".alert").filter(has_text="No. Nothing is red.")
+        alert = page.locator(".alert").filter(has_text="Nothing is red.")
         expect(alert).to_contain_text(re.compile("Is the van there.*roof.*Answer: no · score 0.10"))
         for part in (alert.locator("img"), page.locator(".tile").last):
             expect(part).to_be_in_viewport(ratio=1)

@@ -1,6 +1,6 @@
 // Calls to the dashboard. Every failure becomes an Error whose message is fit to show.
 import { button, queryText, toast } from "./dom.js";
-import { askForPassword } from "./sign_in.js";
+import { askForPassword, noteSignedIn } from "./sign_in.js";
 
 const LOST = "The dashboard does not answer. Check the connection to the board.";
 const SILENCE_MS = 10000;
@@ -33,6 +33,7 @@ export async function call(url, options = {}) {
     askForPassword();
     throw new Error("Sign in, and then try again.");
   }
+  noteSignedIn();
   if (!response.ok) throw new Refusal(await response.json().catch(() => ({ error: LOST })), response.status);
   return response;
 }

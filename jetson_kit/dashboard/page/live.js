@@ -92,7 +92,7 @@ function tile({ name }) {
       element.classList.toggle("alerting", tone === "bad");
       picture.show(camera);
       picture.showRegions(camera);
-      sharing.show(camera);
+      sharing.show(camera, { onlyIfUsable: true });
       const urgent = camera.rules.toSorted((a, b) => Number(!a.alert_id) - Number(!b.alert_id));
       const rest = urgent.length - RULES_ON_A_TILE;
       setChildren(answers, [

@@ -97,7 +97,7 @@ export function ruleEditor(query, state) {
 
   const remove = button("Delete", () => finish("remove", { kind: "rule", revision: rule?.revision }), "quiet danger");
   remove.hidden = !rule;
-  const form = el("form", { className: "card padded stack", noValidate: true },
+  const fields = el("div", "card padded stack",
     field(isCaption ? "Prompt" : "Yes-or-no question", question, { key: isCaption ? "prompt" : "alert", hint: rule?.clues.length ? `It also weighs these clues: ${rule.clues.map((clue) => clue.question).join(" ")} A new question drops them.` : "" }),
     sameMeaning.element,
     forAlerts(el("div", "row top-aligned", field("Alert when the answer is", when, { key: "when" }), field("And has lasted", hold, { key: "for", hint: "Such as 3s or 2m" }))),
@@ -107,17 +107,19 @@ export function ruleEditor(query, state) {
     field("Name", name, { key: "name", hint: rule ? "Its labels and its history follow a new name." : "" }),
     el("details", {}, el("summary", {}, "More"), el("div", "stack",
       el("div", "row top-aligned", field("Priority", priority, { key: "priority" }), forAlerts(field("Pause between alerts", cooldown, { key: "cooldown" }))),
-      forAlerts(zoom.element))),
-    problem,
-    el("div", "row", el("button", "primary", "Save"), forAlerts(trial), link("#rules", "Cancel"), el("span", "grow"), remove));
-  form.onsubmit = (event) => {
+      forAlerts(zoom.element))));
+  const previewField = field("Picture of", preview);
+  const pictures = el("div", "stack", previewField, region.element, chartCard);
+  const actions = el("div", "card padded stack tight pinned", problem,
+    el("div", "row buttons", el("button", "primary", "Save"), forAlerts(trial), link("#rules", "Cancel")));
+  /** @type {HTMLFormElement} */
+  const element = el("form", { className: "stack", noValidate: true }, heading(rule ? "Edit the rule" : "New rule", "#rules", remove),
+    el("div", "columns editor", fields, pictures), journal.element, results.element, actions);
+  element.onsubmit = (event) => {
     event.preventDefault();
     if (Object.keys(draft().changes).length) finish("rule", { ...draft(), keep_labels: sameMeaning.input.checked });
     else location.hash = "#rules";
   };
-  const previewField = field("Picture of", preview);
-  const pictures = el("div", "stack", previewField, region.element, chartCard);
-  const element = el("div", "stack", heading(rule ? "Edit the rule" : "New rule", "#rules"), el("div", "columns editor", form, pictures), journal.element, results.element);
 
   function refresh() {
     const chosen = cameras.read();

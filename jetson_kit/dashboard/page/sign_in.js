@@ -4,6 +4,9 @@ import { el, openDialog, setText } from "./dom.js";
 /** @type {HTMLDialogElement | undefined} */
 let dialog;
 
+/** A call that was sent before the password can be refused after it, and open the dialog again. */
+export const noteSignedIn = () => dialog?.close();
+
 export function askForPassword() {
   if (dialog?.open) return;
   const password = el("input", { type: "password", autocomplete: "current-password", required: true, autofocus: true });

@@ -19,9 +19,9 @@ export function sharingButton(name) {
   const toggle = button("", () => share(sharing === name ? null : name), "small");
   const element = el("div", "sharing", toggle);
   /** @param {CameraState} camera */
-  function show(camera) {
-    element.hidden = !camera.in_browser;
+  function show(camera, { onlyIfUsable = false } = {}) {
     toggle.disabled = camera.is_shared && sharing !== name;
+    element.hidden = !camera.in_browser || (onlyIfUsable && toggle.disabled);
     setText(toggle, sharing === name ? "Stop sharing" : toggle.disabled ? "Another device is sharing" : "Share this device's camera");
   }
   return { element, show };
