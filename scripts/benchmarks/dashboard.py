@@ -19,7 +19,6 @@ from tests.media.samples import encoded
 from tests.testbed import wait_until
 from tests.testbed.cli import Kit
 
-PHASE_S = 60
 PICTURE = "/api/picture?camera=yard&edge=1280"
 RULES = """
 journal.keep = "1d"
@@ -34,7 +33,7 @@ class AlertingModel(TimedModel):
     checks = 0
 
     def reply(self, request, body):
-        reply = super().reply(request, body)
+        reply = super().reply(request, body and {"max_tokens": 100} | body)
         if body and body.get("logprobs"):
             self.checks += 1
             no, yes = reply["choices"][0]["logprobs"]["content"][0]["top_logprobs"]
@@ -82,7 +81,7 @@ def hardest_uses(page, address):
     def ask_twice(**about):
         with ThreadPoolExecutor(2) as pool:
             for lines in pool.map(lambda _: page.ask(**about), range(2)):
-                assert lines[-1]["kind"] == "done", lines
+                assert lines[-1]["kind"] == "done", lines[-1]
 
     def finish(route, **query):
         def ended():
@@ -127,11 +126,12 @@ def measure(kit, model, camera, minutes):
         phase()
         return (model.checks - before) / (time.monotonic() - began)
 
-    alone = checks_during(lambda: time.sleep(PHASE_S))
+    phase_s = min(60, 60 * minutes)
+    alone = checks_during(lambda: time.sleep(phase_s))
     print(
         f"Pictures encoded while nobody looks: {page.get('state')['machine']['pictures_encoded']}"
     )
-    stalled = checks_during(lambda: stalled_viewer(page, PHASE_S))
+    stalled = checks_during(lambda: stalled_viewer(page, phase_s))
     print(f"Checks a second with a stalled viewer: {stalled:.2f}, {stalled / alone:.2f} of none")
 
     resident = []

@@ -158,7 +158,7 @@ export function openDialog(title, ...children) {
   const dialog = el("dialog", { ariaLabel: title, onclose: () => dialog.remove() });
   dialog.append(el("div", "stack padded",
     el("div", "row unbroken", el("h2", "grow", title), button("Close", () => dialog.close())), ...children));
-  dialog.onclick = (event) => event.target === dialog && dialog.close();
+  dialog.addEventListener("click", (event) => event.target === dialog && dialog.close());
   document.body.appendChild(dialog).showModal();
   return dialog;
 }

@@ -101,7 +101,7 @@ export function ruleEditor(query, state) {
     field(isCaption ? "Prompt" : "Yes-or-no question", question, { key: isCaption ? "prompt" : "alert", hint: rule?.clues.length ? `It also weighs these clues: ${rule.clues.map((clue) => clue.question).join(" ")} A new question drops them.` : "" }),
     sameMeaning.element,
     forAlerts(el("div", "row top-aligned", field("Alert when the answer is", when, { key: "when" }), field("And has lasted", hold, { key: "for", hint: "Such as 3s or 2m" }))),
-    field("Cameras", cameras.element, { key: "cameras" }), regionNote,
+    field("Cameras", cameras.element, { key: "cameras" }),
     field("Hours", hours, { key: "hours", hint: hoursHint }),
     forAlerts(field("Threshold", threshold, { key: "threshold", hint: "The answer is yes from this score on.", beside: [nudge("−", "Lower", -THRESHOLD_STEP), nudge("+", "Higher", THRESHOLD_STEP)] })),
     field("Name", name, { key: "name", hint: rule ? "Its labels and its history follow a new name." : "" }),
@@ -109,7 +109,7 @@ export function ruleEditor(query, state) {
       el("div", "row top-aligned", field("Priority", priority, { key: "priority" }), forAlerts(field("Pause between alerts", cooldown, { key: "cooldown" }))),
       forAlerts(zoom.element))));
   const previewField = field("Picture of", preview);
-  const pictures = el("div", "stack", previewField, region.element, chartCard);
+  const pictures = el("div", "stack", previewField, region.element, regionNote, chartCard);
   const actions = el("div", "card padded stack tight pinned", problem,
     el("div", "row buttons", el("button", "primary", "Save"), forAlerts(trial), link("#rules", "Cancel")));
   /** @type {HTMLFormElement} */
@@ -131,10 +131,12 @@ export function ruleEditor(query, state) {
     const covered = state.cameras.filter((each) => !chosen || chosen.includes(each.name));
     for (const option of preview.options) option.disabled = !covered.some((each) => each.name === option.value);
     const shown = covered.find((each) => each.name === preview.value) ?? covered[0];
-    [pictures.hidden, previewField.hidden] = [!shown, covered.length < 2];
-    setText(regionNote, !region.read() || state.cameras.length < 2 ? ""
-      : covered.length > 1 ? `The same region counts on all ${covered.length} of these cameras.`
-      : "A region belongs to one camera. Choosing another removes it.");
+    // Nothing above the picture comes or goes, since that would move it under the finger that draws.
+    [pictures.hidden, previewField.hidden] = [!shown, state.cameras.length < 2];
+    setText(regionNote, state.cameras.length < 2 ? ""
+      : !region.read() ? (covered.length > 1 ? `Drawing a region limits the rule to ${shown?.name}.` : "")
+      : covered.length > 1 ? `The same region counts on all ${covered.length} of the rule's cameras.`
+      : `This region is for ${shown?.name}. Choosing other cameras removes it.`);
     name.placeholder = rule?.name ?? nameFor(question.value, state);
     hoursHint.data = `Such as Mon-Fri 18:00-08:00, Sat-Sun. On the board it is ${state.clock}.`;
     sameMeaning.element.hidden = !rule?.labels || (question.value.trim() === rule.alert && when.value === rule.when);
