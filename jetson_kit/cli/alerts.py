@@ -1,5 +1,6 @@
 import json
 from collections.abc import Iterable
+from dataclasses import replace
 from datetime import datetime, timedelta, timezone
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -104,6 +105,9 @@ def _hint_at_names(history: "History", name: str | None, among: "HistoryFilter")
         for what, typed, names in asked:
             if typed and names and typed not in names:
                 tell(f"The history has no {what} named {typed}. It has: {', '.join(names)}.")
+    # A recording's alerts have the time of the recording, which may be long ago.
+    for earlier in history.alerts(replace(among, since=None, until=among.since), limit=1):
+        tell(f"The last alert before this period was at {local(earlier.time)}.")
 
 
 def _warn_of_a_slow_clock(history: "History") -> None:

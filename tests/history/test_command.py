@@ -102,6 +102,7 @@ def test_a_mistyped_name_does_not_look_like_a_quiet_night(last_night):
     assert "It has: gate, yard." in alerts("--camera", "gat").stderr
     assert "It has: door." in alerts("--rule", "dor").stderr
     assert not alerts("--camera", "yard").stderr
+    assert f"was at {last_night.time.astimezone():%Y-%m-%d %H:%M}" in alerts("--since", "1h").stderr
 
 
 def test_without_a_history_nothing_is_made(home):
