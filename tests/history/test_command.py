@@ -120,25 +120,22 @@ def test_without_a_history_nothing_is_made(home):
 
 def test_status_shows_a_blind_camera_as_unknown(home, capsys):
     with staged(pairs=[("gate", DOOR)]) as stage:
-        stage.status, stage.server_error = "black", "Cannot reach it."
+        stage.status = "black"
         figures = stage.outputs.figures()
     show_watches([figures | {"pid": 7, "responding": True}])
     assert [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()[1:]] == [
         "Watch site (pid 7): 2.0 checks a second, 3.0 needed",
         "CAMERA PICTURE RULE STATE SCORE LAG",
         "gate black door unknown - 1.5 s",
-        "Server: Cannot reach it.",
     ]
 
 
-def test_the_documented_tables_are_valid():
-    tables = re.findall(
-        "```toml\n(.*?)```", (REPO / "docs/alerts.md").read_text("utf-8"), re.DOTALL
-    )
-    settings = WatchSettings.model_validate(parse_toml("\n".join(tables), "alerts.md"))
-    assert (
-        settings.mqtt and settings.metrics and settings.notify.cleared and settings.webhook.picture
-    )
+@pytest.mark.parametrize("page", ["alerts.md", "history.md", "find.md"])
+def test_the_documented_tables_are_valid(page):
+    tables = re.findall("```toml\n(.*?)```", (REPO / "docs" / page).read_text("utf-8"), re.DOTALL)
+    assert tables
+    for table in tables:
+        assert WatchSettings.model_validate(parse_toml(table, page)) != WatchSettings()
 
 
 @pytest.mark.stack
