@@ -63,6 +63,13 @@ def test_real_transformers_serves_a_tiny_cosmos3(kit, name):
     assert 64 < reply["usage"]["prompt_tokens"] < 100
     message = reply["choices"][0]["message"]
     assert bool(message["content"]) == (name == "omni"), "only Edge begins by thinking"
+    scored = {"max_tokens": 1, "logprobs": True, "top_logprobs": 5}
+    green, again, red = (
+        server.ask(colour, **scored).json()["choices"][0]["logprobs"]["content"][0]["top_logprobs"]
+        for colour in ("green", "green", "red")
+    )
+    assert len(green) == 5 and green == again != red
+    assert server.ask(**scored | {"top_logprobs": 21}).status_code == 400
     assert "MISSING" not in kit.run("logs").stdout
     stop(kit)
 

@@ -72,8 +72,11 @@ def test_real_vllm_without_a_compiler_is_mended_before_it_is_ready(
 ):
     kit.use_docker(docker_host).on_board("agx-orin-64-r36")
     server = Server(kit, "--image", vllm_image, "--model", smolvlm_dir)
-    started = server.start("--max-model-len", "2048", "--max-image-pixels", "307200", timeout=1200)
-    assert "Starting again in eager mode" in started.stderr
+    sizes = ["--max-model-len", "2048", "--max-image-pixels", "307200"]
+    # The model itself is not compiled, so nothing fails before the first score.
+    started = server.start(*sizes, "--", "--compilation-config", '{"mode":0}', timeout=1200)
+    assert "Starting again in eager mode" in started.stderr.partition("self-test")[2]
+    assert "no scores" not in started.stderr and "left from right" not in started.stderr
     Image.new("RGB", (320, 240), "green").save(kit.folder / "green.png")
     status = kit.json("status")
     with Client(status["url"]) as client:
