@@ -203,7 +203,7 @@ def test_the_table_in_the_docs_is_the_catalogs():
         f"| `{path.engine}` | {path.level} | {path.evidence} |"
         for path in CATALOG.paths.values()
     ]
-    text = Path(REPO, "docs/engines.md").read_text()
+    text = Path(REPO, "docs/engines.md").read_text().rstrip()
     assert text.partition("| Evidence |\n|---|---|---|---|---|\n")[2].split("\n\n")[0] == "\n".join(
         rows
     )
