@@ -137,9 +137,9 @@ class Findings:
                 for piece in _explained(hole, part, stopped_s)
                 if piece.ended - piece.began >= _SHORTEST_HOLE_S or hole.cause != NOT_RUNNING
             ]
-            # A picture has no length, and neither has a file that does not open.
+            # A picture has no length, and that of a file's lost part is not known.
             if not holes and (why := part.problem or self._why_no_answer(part)):
-                holes = [Span(part.first_s, part.last_s, why)]
+                holes = [Span(part.last_s if part.problem else part.first_s, part.last_s, why)]
             period_s = part.last_s - part.first_s
             yield SourceCoverage(
                 part.name,

@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import partial
@@ -91,7 +91,7 @@ def recorded_footage(
     parts = []
     for number, path in enumerate(paths, 1):
         part = _part(path, recording_time(path, recorded_at))
-        if needs_time and not part.time and not part.problem:
+        if needs_time and not part.time and (part.last_s or not part.problem):
             part.problem = _NO_TIME
         if _narrow(part, *period):
             parts.append(part)
@@ -158,6 +158,10 @@ def _part(path: Path, time: RecordingTime | None) -> Part:
         part.last_s = 0 if kind_of(path) == "picture" else probe_clip(path).duration_s
     except InputError as error:
         part.problem, part.is_damaged = error.message, True
+        # A recording that a power cut broke off is searched as far as it goes.
+        with suppress(InputError):
+            for _, offset_s in recorded_frames(path):
+                part.last_s = offset_s
     return part
 
 
@@ -200,7 +204,7 @@ def _start_s(part: Part, earlier: Part) -> float:
 def _recorded_frames(parts: Sequence[Part]) -> Frames:
     reached_s = -math.inf
     for part in parts:
-        if part.problem or not part.path:
+        if part.problem == _NO_TIME or not part.path:
             continue
         zero = part.zero or datetime.now().astimezone()
         try:

@@ -15,6 +15,7 @@ import tempfile
 import time
 from contextlib import contextmanager
 from datetime import timedelta
+from fractions import Fraction
 from pathlib import Path
 
 import av
@@ -45,7 +46,7 @@ def write_piece(path, size, fps, visitor_at=None):
         options = {"preset": "superfast", "bf": "0"}
         stream = clip.add_stream("libx264", fps, options, width=width, height=height)
         stream.bit_rate = 2_000_000 * width * height // (1280 * 720)
-        for number in range(PIECE_S * fps):
+        for number in range(int(PIECE_S * fps)):
             top = random.integers(height)
             grey = (view + noise[top : top + height]).clip(0, 255).astype(np.uint8)
             pixels = np.dstack([grey] * 3)
@@ -136,8 +137,10 @@ def own_time(_):
 
 def memory(_):
     with stand_in() as (url, folder):
-        for seconds, visits in ((600, 2), (36_000, 100)):
-            write_quiet_camera(clip := folder / "clip.mp4", seconds, (320, 180), 1, visits)
+        for seconds, visits in ((600, 2), (36_000, 60)):
+            # A frame in five seconds keeps ten hours within a minute or two of work.
+            clip = folder / "clip.mp4"
+            write_quiet_camera(clip, seconds, (320, 180), Fraction(1, 5), visits)
             command = [sys.executable, "-m", "jetson_kit", "find", RULE[1], clip, "--url", url]
             env = os.environ | {"JETSON_COSMOS_HOME": str(folder)}
             print(f"{timedelta(seconds=seconds)}: {peak_mib_of(command, env):.0f} MiB at most")

@@ -3,6 +3,7 @@
 import json
 import signal
 from datetime import datetime, timedelta
+from pathlib import Path
 from threading import Event
 
 import numpy as np
@@ -126,6 +127,16 @@ def test_what_could_not_be_searched_is_named(find, kit):
     broken, dark = (each["unsearched"] for each in result["coverage"])
     assert "broken.mp4" in broken[0]["why"] and "black" in dark[0]["why"]
     assert dark[0]["end_s"] == pytest.approx(11, abs=0.5)
+
+
+def test_a_recording_that_breaks_off_is_searched_as_far_as_it_goes(find):
+    seconds = [*visits(2, length=6), *(scene(BLUE, 10 * n) for n in range(20))]
+    whole = write_clip(Path("a.mp4"), seconds).read_bytes()
+    Path("a.mp4").write_bytes(whole[: len(whole) * 3 // 4])
+    result = find(QUESTION, "a.mp4")
+    assert spans(result) == about((2, 3)) and isinstance(find.error, InputError)
+    (coverage,) = result["coverage"]
+    assert 6 < coverage["searched_s"] < 25 and "damaged" in coverage["unsearched"][-1]["why"]
 
 
 def test_a_model_without_a_usable_answer_is_not_a_quiet_recording(find, model, monkeypatch):
