@@ -88,9 +88,9 @@ class Checker:
             self._take(running[0])
 
     def round_s(self) -> float:
-        """What it takes to give every rule its turn."""
-        seconds = [self.model.check_s(stream.rule) for stream in self._streams()]
-        return max(sum(seconds) / self.model.sequences, *seconds, 0, 0)
+        """What it takes to give every alert rule its turn. Captions give way to those."""
+        rules = (stream.rule for stream in self._streams() if stream.rule.alert)
+        return sum(map(self.model.check_s, rules)) / self.model.sequences
 
     def capacity_per_s(self) -> float | None:
         seconds = [s for each in self._streams() if (s := self.model.check_s(each.rule))]
@@ -100,7 +100,8 @@ class Checker:
         """Why its answer is out of date, if it is."""
         since = stream.unanswered_since()
         waited_s = 0 if since is None else self._reports.now.at - since
-        if stream.source.is_live and waited_s > (stream.rule.deadline or max(least_s, 3 * round_s)):
+        usual_s = max(round_s, self.model.check_s(stream.rule))
+        if stream.source.is_live and waited_s > (stream.rule.deadline or max(least_s, 3 * usual_s)):
             return f"The newest frame has had no answer for {waited_s:.0f} s."
         return None
 
