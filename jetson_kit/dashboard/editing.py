@@ -1,6 +1,5 @@
 """The page's changes to the running watch: each is saved, applied, and can be undone."""
 
-import base64
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -9,6 +8,7 @@ from itertools import islice
 from typing import Any
 
 from jetson_kit.dashboard import edits
+from jetson_kit.dashboard.asking import data_url
 from jetson_kit.dashboard.labels import LabelStore
 from jetson_kit.dashboard.refusals import FieldError, in_words
 from jetson_kit.dashboard.rules_file import Contents, Edit, Kind, RulesFile, changed_meanwhile
@@ -88,8 +88,7 @@ class Editing:
         with closing(camera.frames()) as frames:
             video = next(islice(frames, camera.warm_up_frames, None))
             jpeg = Frame(video, datetime.now(timezone.utc), 0).jpeg(960, 80)
-        picture = f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
-        return {"picture": picture, "size": [video.width, video.height]}
+        return {"picture": data_url(jpeg), "size": [video.width, video.height]}
 
     def _save(self, make: Callable[[Contents], Edit]) -> Change:
         return self.file.save(make, self.engine.apply)

@@ -196,7 +196,8 @@ def _teaching_routes(dashboard: Dashboard, store: _Lane, pixels: _Lane) -> list[
 
 def _asking_routes(dashboard: Dashboard, pixels: _Lane) -> list[Route]:
     engine, uploads = dashboard.engine, dashboard.uploads
-    any_question, about_an_upload = asyncio.Semaphore(2), asyncio.Semaphore(1)
+    # One question at a time, in the order of asking. The memory plan has room for no more.
+    turn = asyncio.Lock()
 
     async def upload(request: Request) -> Response:
         fps, path = _query(request, sent.Upload).fps, uploads.new_path()
@@ -216,8 +217,7 @@ def _asking_routes(dashboard: Dashboard, pixels: _Lane) -> list[Route]:
             frame = subject or current_frame(engine, asked.camera)
             yield from answer_lines(client, asked.prompt, asked.mode, frame)
 
-        places = [about_an_upload, any_question] if asked.upload else [any_question]
-        lines = json_lines(partial(connect, engine), make, places)
+        lines = json_lines(partial(connect, engine), make, turn)
         return StreamingResponse(lines, media_type="application/x-ndjson")
 
     return [

@@ -3,15 +3,14 @@
 import asyncio
 import json
 import threading
-from collections.abc import AsyncIterator, Callable, Generator, Sequence
+from collections.abc import AsyncIterator, Callable, Generator
 from contextlib import AsyncExitStack, closing, suppress
 from typing import Any
 
 from jetson_kit.client.api import Client
+from jetson_kit.dashboard.asking import Line
 from jetson_kit.dashboard.refusals import error_document
 from jetson_kit.errors import KitError
-
-Line = dict[str, Any]
 
 _HEARTBEAT_S = 2
 
@@ -19,14 +18,14 @@ _HEARTBEAT_S = 2
 async def json_lines(
     connect: Callable[[], Client],
     make: Callable[[Client], Generator[Line, None, None]],
-    places: Sequence[asyncio.Semaphore],
+    turn: asyncio.Lock,
 ) -> AsyncIterator[str]:
     """An empty line goes out in each pause, so that the page can tell waiting from a lost link.
 
-    When the page goes away, the model's server is let go at once, and so is the question's place.
+    When the page goes away, the model's server is let go at once, and so is the question's turn.
     """
     lines = asyncio.Queue[Line | None]()
-    answering = asyncio.create_task(_answer(connect, make, places, lines))
+    answering = asyncio.create_task(_answer(connect, make, turn, lines))
     try:
         while True:
             try:
@@ -44,7 +43,7 @@ async def json_lines(
 async def _answer(
     connect: Callable[[], Client],
     make: Callable[[Client], Generator[Line, None, None]],
-    places: Sequence[asyncio.Semaphore],
+    turn: asyncio.Lock,
     lines: "asyncio.Queue[Line | None]",
 ) -> None:
     loop, ended = asyncio.get_running_loop(), asyncio.Event()
@@ -65,8 +64,7 @@ async def _answer(
 
     async with AsyncExitStack() as held:
         held.callback(lines.put_nowait, None)
-        for place in places:
-            await held.enter_async_context(place)
+        await held.enter_async_context(turn)
         try:
             client = connect()
         except KitError as error:
@@ -77,5 +75,5 @@ async def _answer(
             await ended.wait()
         finally:
             client.close()
-            # Its place stands for its memory, which it holds until its thread has ended.
+            # Its turn stands for its memory, which it holds until its thread has ended.
             await ended.wait()

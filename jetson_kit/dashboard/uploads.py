@@ -18,7 +18,7 @@ from jetson_kit.errors import InputError
 from jetson_kit.units import MIB
 
 MOST_UPLOAD_BYTES = 64 * MIB
-PICTURE_EDGE, CLIP_EDGE = 1280, 640
+PICTURE_EDGE, CLIP_EDGE = 1024, 640
 
 _MOST_FRAMES = 300
 _MOST_JPEG_BYTES = 2 * MIB

@@ -102,7 +102,7 @@ def hardest_uses(page, address):
         page.post("learn", rule="person")
         finish("lesson", rule="person")
 
-    picture = encoded(Image.fromarray(textured(1280, 1280, 0)))
+    picture = encoded(Image.fromarray(textured(1024, 1024, 0)))
     return {
         "two questions about the camera": lambda: ask_twice(camera="yard"),
         "two about a picture": lambda: ask_twice(upload=upload(picture)),

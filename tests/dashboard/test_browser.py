@@ -176,11 +176,11 @@ def test_cameras_and_rules_by_touch(kit, model, camera):
         named(page, "Edit <i>yard</i>", "link").tap()
         assert address.input_value() == f"rtsp://{camera.address}"
         page.get_by_label("Camera name").fill("gate")
-        address.fill(f"rtsp+tcp://{camera.address}")
+        address.fill(f"rtsp+software://{camera.address}")
         named(page, "Try the address").tap()
         named(page, "Save").tap()
         tab.wait_for(".rule .pill", "gate · No")
-        assert site.saved("camera")[1]["source"] == camera.url.replace("rtsp", "rtsp+tcp")
+        assert site.saved("camera")[1]["source"] == camera.url.replace("rtsp", "rtsp+software")
 
         camera.picture = scene(RED)
         wait_until(lambda: any(alert["clip"] for alert in site.alerts()))

@@ -3,7 +3,6 @@
 import io
 import json
 import time
-from contextlib import ExitStack
 
 import pytest
 from PIL import Image
@@ -107,12 +106,10 @@ def test_questions_and_what_is_refused(kit, model):
             reply = page.web.post("/api/push?camera=desk&sender=test", content=body)
             assert reply.status_code == status
 
-        # Twice as many as there are places hang, and each is stopped as the page does it.
+        # Each hangs and is stopped as the page does it, which must give the next its turn.
         model.free.clear()
-        for asked in range(len(model.asked), len(model.asked) + 4):
-            with ExitStack() as stack:
-                question = {"prompt": "Why?", "camera": "desk"}
-                stack.enter_context(page.web.stream("POST", "/api/ask", json=question))
+        for asked in range(len(model.asked), len(model.asked) + 3):
+            with page.web.stream("POST", "/api/ask", json={"prompt": "Why?", "camera": "desk"}):
                 wait_until(lambda asked=asked: len(model.asked) > asked)
         model.free.set()
     page.post("release", camera="desk", sender="test")

@@ -8,7 +8,7 @@ import { duration } from "./words.js";
 
 const CAPTION = "Describe what you see in one sentence.";
 const UPLOAD = "";
-const LONGEST_EDGE = 1280;
+const LONGEST_EDGE = 1024;
 // A caption is old when the next has taken this many times as long as it did itself.
 const CAPTION_PATIENCE = 2;
 const SHORTEST_PATIENCE_MS = 4000;

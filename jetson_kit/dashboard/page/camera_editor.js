@@ -6,6 +6,7 @@ import { framed } from "./picture.js";
 import { regionEditor } from "./region.js";
 import { addWebcam } from "./webcam.js";
 
+const SUB_STREAM_PIXELS = 1280 * 720;
 const SLOW_MS = 12000;
 const LONGEST_TRY_MS = 150000;
 
@@ -38,7 +39,8 @@ export function cameraEditor(query, state) {
     const slow = setTimeout(() => say("Still waiting. A camera with a smart codec sends a whole picture only once in a minute or two."), SLOW_MS);
     try {
       const { picture, size } = await post("try-camera", draft(), { signal: AbortSignal.timeout(LONGEST_TRY_MS) }).finally(() => clearTimeout(slow));
-      trial.replaceChildren(framed({ src: picture, alt: "The picture from this address" }).element, el("p", "padded good", `It works: ${size.join("×")} pixels.`));
+      trial.replaceChildren(framed({ src: picture, alt: "The picture from this address" }).element, el("p", "padded good", `It works: ${size.join("×")} pixels.`),
+        el("p", "outage", size[0] * size[1] > SUB_STREAM_PIXELS ? "A stream this large takes more memory than the board's plan counts for a camera. Use the camera's sub-stream, 1280×720 or less, if it has one." : ""));
       tried = { address, works: true };
     } catch (error) {
       if (error instanceof Refusal && Object.keys(error.fields).length) {
