@@ -22,6 +22,7 @@ from jetson_kit.events import Emit
 from jetson_kit.host.daemon import Daemon
 from jetson_kit.host.files import whole_path
 from jetson_kit.host.home import Home
+from jetson_kit.watch.memory import limit_heap_growth
 
 app = command_app()
 
@@ -71,5 +72,7 @@ def open_dashboard(
 
         flow.run(home, options, emit, show)
 
+    # Before the first thread, which would get a heap of its own.
+    limit_heap_growth()
     daemon, flags = Daemon(home, "dashboard"), as_flags(asdict(options))
     open_page(daemon, run, current, flags, detach=detach, as_json=as_json, on_open=on_open)

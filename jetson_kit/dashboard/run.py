@@ -32,6 +32,7 @@ from jetson_kit.pages.record import PageRecord
 from jetson_kit.watch.engine import RuleEngine
 from jetson_kit.watch.events import RulesApplied, WatchEvent
 from jetson_kit.watch.history.folders import watcher_folder
+from jetson_kit.watch.memory import return_free_memory
 from jetson_kit.watch.run import watcher_name, watching
 from jetson_kit.watch.settings.sources import BROWSER
 from jetson_kit.watch.threads import start_thread
@@ -81,7 +82,7 @@ def run(
         parts = Dashboard(home, engine, rules, labels, scores, uploads, has_password=bool(password))
         app = build_app(parts)
         access = Access(password, options.port, "dashboard", "jetson-cosmos")
-        with _serving(AccessGuard(app, access), listener, pem), _charting(engine, scores):
+        with _serving(AccessGuard(app, access), listener, pem), _housekeeping(engine, scores):
             record = PageRecord(url, os.getpid(), options.protected)
             on_ready(record)
             record.publish(lock)
@@ -144,14 +145,15 @@ def _serving(app: ASGIApp, listener: socket.socket, pem: str | None) -> Iterator
 
 
 @contextmanager
-def _charting(engine: RuleEngine, scores: ScoreLog) -> Iterator[None]:
+def _housekeeping(engine: RuleEngine, scores: ScoreLog) -> Iterator[None]:
     ended = threading.Event()
 
     def follow() -> None:
         while not ended.wait(_SNAPSHOT_EVERY_S):
             scores.on_snapshot(engine.snapshot())
+            return_free_memory()
 
-    start_thread(follow, "charts")
+    start_thread(follow, "housekeeping")
     try:
         yield
     finally:

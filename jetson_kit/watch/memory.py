@@ -22,3 +22,9 @@ def limit_heap_growth(*, reuse_frames: bool = False) -> None:
         mallopt(_M_MMAP_THRESHOLD, 8 * MIB if reuse_frames else 256 * KIB)
         if reuse_frames:
             mallopt(_M_TRIM_THRESHOLD, 8 * MIB)
+
+
+def return_free_memory() -> None:
+    """glibc gives back only the end of its heap by itself, so one burst of work stays resident."""
+    with suppress(AttributeError):
+        ctypes.CDLL(None).malloc_trim(0)

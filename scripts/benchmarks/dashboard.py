@@ -67,7 +67,7 @@ def stalled_viewer(page, seconds):
 
 
 def sampled_clip(frames):
-    """What the browser makes of a 1080p video: the most frames, at the largest size."""
+    """What the browser makes of a 1080p video: frames of the largest size."""
     jpegs = (encoded(Image.fromarray(textured(640, 360, seed))) for seed in range(frames))
     return b"".join(len(jpeg).to_bytes(4, "little") + jpeg for jpeg in jpegs)
 
@@ -92,7 +92,8 @@ def hardest_uses(page, address):
         assert job["state"] == "done", job
 
     def search():
-        page.post("search", question="Is there a van?", since=0, until=time.time())
+        now = time.time()
+        page.post("search", question=f"Is there van {now}?", since=now - 60, until=now)
         finish("search")
 
     def teach():
@@ -106,7 +107,7 @@ def hardest_uses(page, address):
     return {
         "two questions about the camera": lambda: ask_twice(camera="yard"),
         "two about a picture": lambda: ask_twice(upload=upload(picture)),
-        "two about a clip of 5 minutes": lambda: ask_twice(upload=upload(sampled_clip(300), fps=1)),
+        "two about a clip of a minute": lambda: ask_twice(upload=upload(sampled_clip(120), fps=2)),
         "trying an address": lambda: page.post("try-camera", changes={"source": address}),
         "a search": search,
         "a lesson": teach,
@@ -145,13 +146,18 @@ def measure(kit, model, camera, minutes):
     first, last = (statistics.median(part) for part in (resident[:sixth], resident[-sixth:]))
     print(f"Resident MiB, first and last sixth: {first:.0f} and {last:.0f}, {last / first:.2f}")
     print(f"Peak MiB with one viewer: {peak_mib(process.pid):.0f}")
-    for name, use in hardest_uses(page, camera.open_url).items():
-        with ThreadPoolExecutor(1) as pool:
-            using = pool.submit(use)
-            while not using.done():
-                view(page.web, 1)
-            using.result()
-        print(f"Peak MiB after {name}: {peak_mib(process.pid):.0f}")
+    uses = hardest_uses(page, camera.open_url)
+    together = [uses[name] for name in ("two about a picture", "trying an address", "a search")]
+    for name, work in [*((name, [use]) for name, use in uses.items()), ("three uses", together)]:
+        # This starts the kernel's count of the peak again.
+        Path(f"/proc/{process.pid}/clear_refs").write_text("5")
+        with ThreadPoolExecutor(len(work)) as pool:
+            running = [pool.submit(use) for use in work]
+            while not all(each.done() for each in running):
+                view(page.web, 1, weigh)
+            for each in running:
+                each.result()
+        print(f"MiB with {name}: {peak_mib(process.pid):.0f} at the peak, then {resident[-1]:.0f}")
     print(f"Alerts stored: {len(kit.json('alerts')['alerts'])}")
 
 

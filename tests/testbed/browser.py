@@ -168,7 +168,11 @@ def firefox_tab(url):
             firefox_user_prefs=settings | {"network.proxy.type": 0},
         ) as browser,
     ):
-        tab = Tab(browser.new_page(viewport={"width": 1200, "height": 860}))
+        # It lacks the command with which Playwright would set these.
+        media = dict.fromkeys(
+            ["color_scheme", "reduced_motion", "forced_colors", "contrast"], "null"
+        )
+        tab = Tab(browser.new_page(viewport={"width": 1200, "height": 860}, **media))
         tab.page.goto(url)
         yield tab
 
