@@ -95,6 +95,11 @@ def test_a_data_set_gives_its_class_as_yes(read, name):
         assert "person" in refusal.value.evidence[0].lower()
 
 
+def test_a_class_is_the_same_in_any_letter_case(read):
+    files = {**PICTURES, "l.csv": "file,label\na.jpg,Hard_Hat\nb.jpg,hard hat"}
+    assert [each.answer for each in read(files, "l.csv", "hard_hat")] == ["yes", "yes"]
+
+
 def test_a_skipped_or_disputed_task_is_not_counted(read):
     tasks = [task("a.jpg", ["Yes"]), task("b.jpg", ["Yes"], ["No"]), task("c.jpg")]
     labels = read({**PICTURES, "c.jpg": "", "l.json": tasks}, "l.json")

@@ -29,9 +29,8 @@ def chosen(wanted: str | None, classes: Iterable[str], where: object) -> str:
     names = sorted(set(classes))
     if wanted is None and len(names) == 1:
         return names[0]
-    for name in (wanted, *names):
-        if name in names and _plain(name or "") == _plain(wanted or ""):
-            return name or ""
+    if wanted and (alike := [name for name in names if _plain(name) == _plain(wanted)]):
+        return wanted if wanted in alike else alike[0]
     if not names:
         raise wrong(where, "it gives no file a class", "check that it is the file with the labels")
     listed = ", ".join(names[:30]) + (", ..." if names[30:] else "")
@@ -64,7 +63,7 @@ def from_folders(folder: Path, wanted: str | None) -> list[Row] | None:
         return None
     is_yes_or_no = not wanted and {name.lower() for name in classes} == {"yes", "no"}
     name = chosen("yes" if is_yes_or_no else wanted, classes, folder)
-    return [_row(folder, path, its == name) for path, its in found.items()]
+    return [_row(folder, path, _plain(its) == _plain(name)) for path, its in found.items()]
 
 
 def from_table(rows: Sequence[Row], wanted: str | None, path: Path) -> Sequence[Row]:
@@ -105,13 +104,13 @@ def _is_a_flag(key: str, rows: Sequence[Row]) -> bool:
 
 def _by_class_column(rows: Sequence[Row], key: str, wanted: str | None, path: Path) -> list[Row]:
     """A file may have a row for each thing in it. One row with the class makes it a yes."""
-    classes = [_classes_in(cells.get(key)) for _, cells in rows]
+    classes = [set(map(_plain, _classes_in(cells.get(key)))) for _, cells in rows]
     every = {name for each in classes for name in each}
     plain = [
         (where, {k: v for k, v in cells.items() if k != key and column_of(k) != "label"})
         for where, cells in rows
     ]
-    if not wanted and every and {name.lower() for name in every} <= TRUTHS.keys():
+    if not wanted and every and every <= TRUTHS.keys():
         if any(name.isdecimal() for name in every):
             # In a column of classes, 0 and 1 are names, and either may be the one that is meant.
             chosen(None, every, path)

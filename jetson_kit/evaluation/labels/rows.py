@@ -152,15 +152,15 @@ def _answer(
 
 def _number(typed: Any, unit: str, where: str) -> float:
     text = str(typed).strip()
+    # A spreadsheet may write 65 as 6.5E+01.
+    if _EXPONENT.fullmatch(text):
+        return float(text)
     if unit in ("frame", "ms"):
         # "1,250" and "1.250" may each be a thousand, or little more than one.
         if not re.fullmatch(r"\d{1,12}(\.0{1,2})?", text):
             raise wrong(where, f"{json.dumps(typed):.40} is not a whole number", "write it as 1250")
         return float(text)
     with suppress(ValueError):
-        # A spreadsheet may write 65 as 6.5E+01.
-        if _EXPONENT.fullmatch(text):
-            return float(text)
         if unit == "s" or not re.search("[a-z:]", text.lower()):
             return parse_seconds(text)
     raise wrong(where, f"{json.dumps(typed):.40} is not a time", "write seconds, or 1:05.5")
