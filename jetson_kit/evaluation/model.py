@@ -58,6 +58,12 @@ class TimedAnswer:
     """Whether the picture was new to the server. Further questions reuse its work on it."""
 
 
+def _agree(new: Judgement, old: Judgement) -> bool:
+    if new.score is None or old.score is None:
+        return (new.score, new.verdict) == (old.score, old.verdict)
+    return abs(log_odds(new.score) - log_odds(old.score)) < _SAME_SCORE
+
+
 class ModelUnderTest:
     """For up to `wait` seconds, a server that is starting is waited for."""
 
@@ -93,17 +99,16 @@ class ModelUnderTest:
     def answer(self, key: object, ask: Callable[[], Judgement], is_first: bool) -> TimedAnswer:
         fields = self.saved.recall(key)
         known = TimedAnswer(Judgement(*fields[:3]), *fields[3:]) if fields else None
-        before = known.judgement.score if known else None
-        if known and (before is None or not self._spot_checks):
+        if known and not self._spot_checks:
             self.reused += 1
             return known
         started = time.monotonic()
         new = ask()
         answer = TimedAnswer(new, round(time.monotonic() - started, 4), is_first)
         self._confirm_setup()
-        if known and before is not None:
+        if known:
             self._spot_checks -= 1
-            if new.score is not None and abs(log_odds(new.score) - log_odds(before)) < _SAME_SCORE:
+            if _agree(new, known.judgement):
                 return known
             self._spot_checks = 0
             self.saved.forget()

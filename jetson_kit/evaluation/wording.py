@@ -73,7 +73,8 @@ def findings(result: RuleResult, tally: Tally, replay: Replay | None) -> list[st
         f"With 95% confidence it misses {misses.low:.0%} to {misses.high:.0%} of what should "
         f"alert, and alerts on {false_alerts.low:.0%} to {false_alerts.high:.0%} of the rest."
     ]
-    if misses.labels_needed or false_alerts.labels_needed:
+    is_hopeless = tally is result.expected and result.better_than_chance is False
+    if (misses.labels_needed or false_alerts.labels_needed) and not is_hopeless:
         lines.append(
             f"To know both within 10 points, label {misses.labels_needed} more separate examples "
             f"that should alert and {false_alerts.labels_needed} that should not."
@@ -150,7 +151,8 @@ def tried_rows(result: RuleResult, search: Search) -> list[list[str]]:
         rule = each.rule
         picture = f"{rule.max_pixels} pixels" if rule.max_pixels != result.rule.max_pixels else ""
         picture = "with zoom" if rule.zoom != result.rule.zoom else picture
-        area = "-" if each.auc is None else f"{each.auc:.2f}"
+        area = "-" if each.auc is None else f"{max(each.auc, 1 - each.auc):.2f}"
+        area += ", turned round" if each.auc is not None and each.auc < 0.5 else ""
         source = "the model" if each.is_suggested else "you"
         rows.append([rule.question, source, picture or "as now", area])
     return rows

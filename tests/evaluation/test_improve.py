@@ -17,6 +17,7 @@ from jetson_kit.evaluation.proposals import question_about
 from jetson_kit.evaluation.teaching import teach
 from jetson_kit.host.home import Home
 from jetson_kit.watch.events import RulesApplied
+from jetson_kit.watch.history.problems import watch_problems
 from jetson_kit.watch.settings import Rule, read_settings
 from tests.client import scripted
 from tests.testbed import wait_until
@@ -254,3 +255,9 @@ def test_watch_and_status_say_that_a_rule_got_worse(spaces, model, kit):
     model.models = [model.models[0] | {"engine": "llama.cpp"}]
     config = pasted(f'name = "site"\n{toml}\n[[camera]]\nsource = "{spaces}/no/00.png"', kit.folder)
     assert "got worse" in kit.run("watch", "--config", config, "--url", model.url).stderr
+    camera = {"name": "c", "status": "ok", "rules": [{"rule": "alert"}]}
+    figures = {"name": "site", "cameras": [camera], "outputs": []}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("JETSON_COSMOS_HOME", str(kit.home))
+        (problem,) = watch_problems(figures | {"server_error": None, "overloaded": False})
+    assert problem.kind == "rule" and "the engine is llama.cpp instead of vllm" in problem.message
