@@ -13,7 +13,7 @@ _WRITE_ONE = (
 )
 _MOST_TOKENS = 20
 _MOST_WORDS = 14
-_PLAIN = re.compile(r"\w[\w ,'-]*")
+_PLAIN = re.compile(r"\w[\w ,'-]{2,}")
 _QUESTION = re.compile(r"\b(?:Is|Are|Does|Do|Has|Have|Can) [\w ,'-]+\?")
 _INTRODUCTION = re.compile(
     r"^(?:the main \w+ (?:in \w+ \w+ )?is|(?:it|this|there) (?:is|are|shows)) ", re.IGNORECASE

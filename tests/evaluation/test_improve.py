@@ -178,6 +178,7 @@ def test_zoom_is_taken_when_the_visitor_is_small(run_eval, model, tmp_path):
         ("A person is lying down. The room is blue.", "Is a person lying down?"),
         ("The main thing in this picture is a forklift.", "Is there a forklift?"),
         ("No.", None),
+        ("A.", None),
         ("", None),
         ('{"a": "<b>"}', None),
     ],
