@@ -1,9 +1,12 @@
 """The main job on real engines and real models."""
 
+import psutil
 import pytest
 from PIL import Image
 
 from jetson_kit.client.api import Client
+from jetson_kit.units import MIB
+from scripts.benchmarks.process_memory import peak_mib
 from tests.serve.server import Server
 from tests.testbed import free_port, wait_until
 from tests.testbed.browser import caption_from_webcam, install_webui
@@ -14,12 +17,15 @@ pytestmark = pytest.mark.stack
 REASON2 = "nim/nvidia/cosmos-reason2-2b:1208-fp8-static-kv8"
 
 
-def test_setup_serve_and_webui_caption_a_webcam(kit, docker_host, vllm_image, ngc, smolvlm_dir):
+def test_setup_serve_and_webui_caption_a_webcam(
+    kit, docker_host, docker_client, vllm_image, ngc, smolvlm_dir
+):
     """SmolVLM is published under Reason2's name, so that the commands are a user's own."""
     files = {path.name: path for path in smolvlm_dir.iterdir() if path.is_file()}
     ngc.publish(REASON2, files)
     install_webui(kit).use_docker(docker_host).on_board("super-nano-r36")
     kit.env.update(ngc.env, NGC_API_KEY=ngc.key, JETSON_COSMOS_IMAGE=vllm_image)
+    assert kit.json("plan")["webui"]["fits"]
     assert kit.json("setup")["model"] == "cosmos-reason2-2b"
     ngc.close()
 
@@ -29,6 +35,23 @@ def test_setup_serve_and_webui_caption_a_webcam(kit, docker_host, vllm_image, ng
     assert server.ask(**text_only).json()["choices"][0]["message"]["content"]
     page = kit.json("webui", "--detach", "--port", free_port(), timeout=300)
     assert "green" in caption_from_webcam(page["url"], "green").lower()
+
+    status = kit.json("status")
+    plan, rows = status["plan"], status["plan"]["memory"]
+    assert (plan["fits"], plan["webui"]["fits"], plan["max_model_len"]) == (True, True, 2048)
+    assert "KV cache size: 2,064 tokens" in (kit.home / "state/engine.log").read_text()
+    command = psutil.Process(page["pid"])
+    (container,) = kit.containers(docker_client)
+    engine = [psutil.Process(int(row[1])) for row in container.top()["Processes"]]
+    used = {
+        "webui": sum(peak_mib(each.pid) for each in (command, *command.children())),
+        "gateway": psutil.Process(status["pid"]).memory_info().rss / MIB,
+        "engine": sum(each.memory_full_info().pss for each in engine) / MIB,
+    }
+    print(used, rows)
+    assert used["webui"] <= rows["webui_mib"] and used["gateway"] <= rows["gateway_mib"]
+    # On a CPU, what the GPU would hold is in those processes too.
+    assert used["engine"] <= rows["engine_mib"] + rows["processes_mib"]
     kit.json("stop")
     wait_until(lambda: not kit.processes(), 30, "every process to end")
 
