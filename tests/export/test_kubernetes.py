@@ -10,6 +10,7 @@ import yaml
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from tests.export.site import RULES
 from tests.testbed import conda_program, fake_checkpoint, free_port, wait_until
 
 pytestmark = pytest.mark.stack
@@ -80,9 +81,10 @@ def apply(cluster, text):
 
 def test_the_api_server_takes_every_profile(kit, cluster):
     model = fake_checkpoint(kit.folder / "model")
+    (kit.folder / "site.toml").write_text(RULES.format(camera="gate", receiver="alarms"))
     awkward = ["--", "--served-model-name", "y", "1e3", "0o7", "a\nb\n"]
     for flags in (
-        ["--profile", "thor", "--host", "0.0.0.0"],
+        ["--profile", "thor", "--host", "0.0.0.0", "--watch", "site.toml"],
         ["--profile", "gpu"],
         ["--profile", "super-nano", "--model", model, *awkward],
     ):
