@@ -3,12 +3,15 @@
 import os
 from contextlib import contextmanager
 from importlib import metadata
+from pathlib import Path
 
 from tests.testbed import REPO, cached, python_of
 from tests.testbed.images import ensure_image, import_image
 from tests.testbed.support import program, run_checked
 
 LOCK = REPO / "jetson_kit/locks/kit.txt"
+# Wheels expect these of the system, and python:slim has them.
+LIBRARIES = ("libstdc++.so.6", "libmvec.so.1", "libz.so.1")
 
 
 @contextmanager
@@ -30,13 +33,17 @@ def built_kit_image(docker_client):
             "PIP_NO_BUILD_ISOLATION": "0",
         }
         folders, unused = [python.parents[1], folder], ["*.a", "include", "conda-meta"]
-        import_image(docker_client, tag, ["/bin/sh", program("cat")], folders, env, unused)
+        libraries = [str(next(Path("/lib").glob(f"*-linux-gnu/{name}"))) for name in LIBRARIES]
+        programs = ["/bin/sh", program("cat"), *libraries]
+        import_image(docker_client, tag, programs, folders, env, unused)
 
     tag = f"testbed/kit:{os.urandom(6).hex()}"
     docker_client.images.build(
         path=str(REPO),
         dockerfile="docker/kit/Dockerfile",
-        buildargs={"BASE": ensure_image(docker_client, "kit-base", build_base, needs, LOCK)},
+        buildargs={
+            "BASE": ensure_image(docker_client, "kit-base", build_base, needs, LOCK, LIBRARIES)
+        },
         network_mode="none",
         tag=tag,
         forcerm=True,
