@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jetson_kit.watch.checking.checks import Judgement
-from jetson_kit.watch.events import AlertRaised, Gap, Outage
+from jetson_kit.watch.events import AlertRaised, AlertRetimed, Gap, Outage
 from jetson_kit.watch.journal import writer
 from jetson_kit.watch.monitor import backlogs
 from jetson_kit.watch.monitor.alerts import AlertState, advance
@@ -178,6 +178,8 @@ def test_any_order_of_answers_gives_each_visit_its_alert(frames, debounce, coold
                 late[0].judgement = Judgement(frames[late[0].offset_s][0])
                 events += timeline.catch_up()
                 assert timeline.current.level == level
+    retimed = [each for each in events if isinstance(each, AlertRetimed) and each.began]
+    began_s = {each.alert_id: (each.began - MONDAY_NOON).seconds for each in retimed}
     events = [each for each in events if isinstance(each, Transition)]
     raised = [each for each in events if each.event == "raised"]
     order = [each.alert_id or each.id for each in events]
@@ -186,7 +188,7 @@ def test_any_order_of_answers_gives_each_visit_its_alert(frames, debounce, coold
     )
     assert len(events) == 2 * len(raised)
     assert all(frames[each.entry.offset_s][0] == "yes" for each in raised)
-    times = sorted(each.offset_s for each in raised)
+    times = sorted(began_s.get(each.id, each.offset_s) for each in raised)
     assert all(later - earlier >= cooldown for earlier, later in pairwise(times))
     if not cooldown:
         # With a debounce, fresh checks may also join two frames that a skipped one lay between.
