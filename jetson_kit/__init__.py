@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from jetson_kit.client.errors import InvalidAnswerError, ServerUnavailableError
     from jetson_kit.errors import AccessError, InputError, KitError, ServerError, UsageError
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "AccessError",

@@ -1,7 +1,7 @@
 <?xml version="1.0"?>
 <package format="3">
   <name>jetson_cosmos_ros</name>
-  <version>0.2.0</version>
+  <version>0.3.0</version>
   <description>Launches jetson-cosmos ros, which publishes a vision model's verdicts on image topics.</description>
   <maintainer email="maintainers@example.invalid">The jetson-cosmos project</maintainer>
   <license>Apache-2.0</license>

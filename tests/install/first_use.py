@@ -8,7 +8,8 @@ from PIL import Image
 
 from tests.gateway.support import NANO
 from tests.media import samples
-from tests.testbed import free_port, wait_until
+from tests.testbed import fake_checkpoint, free_port, wait_until
+from tests.testbed.browser import caption_from_webcam, install_webui
 from tests.testbed.support import answers
 from tests.watch.helpers import BLUE, RED
 
@@ -58,3 +59,15 @@ def assert_blue_frames_arrived(standin):
     frames, _ = samples.frames_of(data)
     assert frames[0].width < 1280
     assert all(samples.is_near(frame.getpixel((40, 40)), BLUE) for frame in frames)
+
+
+def run_the_main_job(kit, docker_host, image, ngc):
+    """The README's three commands, up to a caption in a browser."""
+    model = fake_checkpoint(kit.folder / "published", weight_bytes=1000)
+    ngc.publish("nim/nvidia/cosmos-reason2-2b:1208-fp8-static-kv8", model)
+    install_webui(kit).use_docker(docker_host).on_board("super-nano-r36")
+    kit.env.update(ngc.env, NGC_API_KEY=ngc.key, JETSON_COSMOS_IMAGE=image)
+    kit.json("setup", timeout=600)
+    kit.json("serve", "--profile", "super-nano", "--detach", "--port", free_port(), timeout=300)
+    page = kit.json("webui", "--detach", "--port", free_port(), timeout=300)
+    return caption_from_webcam(page["url"], "green").lower()

@@ -54,7 +54,7 @@ def camera(tmp_path_factory):
     ("version", "source"), [("3.10", "git"), ("3.12", "wheel"), ("3.13", "wheel")]
 )
 def test_it_works_once_installed(
-    kit, checkout, wheel, standin, standin_engine, camera, version, source
+    kit, checkout, wheel, standin, standin_engine, camera, version, source, docker_host, ngc
 ):
     venv = kit.folder / "venv"
     python = venv / "bin/python"
@@ -85,3 +85,5 @@ def test_it_works_once_installed(
         kit.run("watch", clip, "--prompt", first_use.QUESTION, "--url", url, "--json")
     )
     assert "blue" in str(captions).lower()
+    if version != "3.13":
+        assert "green" in first_use.run_the_main_job(kit, docker_host, standin.image, ngc)
