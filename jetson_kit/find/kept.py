@@ -141,5 +141,8 @@ def _digest(view: View) -> str:
     for frame in view.frames:
         picture = frame.picture()
         digest.update(repr(picture.size).encode())
-        digest.update(picture.tobytes())
+        # In strips, since `tobytes` makes two copies of what it is given.
+        for top in range(0, picture.height, 64):
+            strip = picture.crop((0, top, picture.width, min(top + 64, picture.height)))
+            digest.update(strip.tobytes())
     return digest.hexdigest()

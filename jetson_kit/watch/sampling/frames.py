@@ -61,7 +61,10 @@ class Frame:
         """Upright and RGB."""
         if isinstance(self.pixels, bytes | StoredJpeg):
             try:
-                return Image.open(io.BytesIO(self.jpeg())).convert("RGB")
+                picture = Image.open(io.BytesIO(self.jpeg()))
+                picture.load()
+                # `convert` would copy one that is RGB already.
+                return picture if picture.mode == "RGB" else picture.convert("RGB")
             except OSError as error:
                 raise InputError("A stored frame is damaged.") from error
         return picture_of(self.pixels) if isinstance(self.pixels, VideoFrame) else self.pixels
