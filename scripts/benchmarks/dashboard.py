@@ -8,10 +8,12 @@ import tempfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict
 from pathlib import Path
 
 from PIL import Image
 
+from jetson_kit.planning.limits import Limits, Vision
 from scripts.benchmarks.process_memory import peak_mib
 from scripts.benchmarks.watch_rigs import LoopingCamera, TimedModel, textured
 from tests.dashboard.site import Page
@@ -20,6 +22,7 @@ from tests.testbed import wait_until
 from tests.testbed.cli import Kit
 
 PICTURE = "/api/picture?camera=yard&edge=1280"
+NANO = Limits(2048, 640 * 480, 1, 614_400, vision=Vision("qwen3_vl"))
 RULES = """
 journal.keep = "1d"
 camera = [{{name = "yard", source = "{url}"}}]
@@ -28,13 +31,15 @@ rule = [{{name = "person", alert = "Is there a person?", region = [0.1, 0, 1, 1]
 
 
 class AlertingModel(TimedModel):
-    """Says yes for 10 s of every minute, so that alerts, pictures and clips are stored too."""
+    """An Orin Nano's limits. It says yes for 10 s a minute, so that alerts and clips are stored."""
 
     checks = 0
 
     def reply(self, request, body):
         reply = super().reply(request, body and {"max_tokens": 100} | body)
-        if body and body.get("logprobs"):
+        if body is None:
+            reply["data"][0]["limits"] = asdict(NANO)
+        elif body.get("logprobs"):
             self.checks += 1
             no, yes = reply["choices"][0]["logprobs"]["content"][0]["top_logprobs"]
             if time.time() % 60 < 10:
