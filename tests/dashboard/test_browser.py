@@ -1,8 +1,12 @@
 """Real browsers: a phone with touch, a desktop with a keyboard alone, and Firefox."""
 
+import os
 import re
+import subprocess
+import sys
 from contextlib import contextmanager
 from datetime import datetime, timedelta, timezone
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
@@ -11,7 +15,7 @@ from tests.dashboard.forward import Forward
 from tests.dashboard.site import Page, write_past, write_rules
 from tests.media import samples
 from tests.testbed import wait_until
-from tests.testbed.browser import PATIENCE_MS, firefox_tab, webcam_tab
+from tests.testbed.browser import PATIENCE_MS, playwright_for_firefox, webcam_tab
 from tests.watch.helpers import BLUE, RED, scene, visits, write_clip
 from tests.watch.servers import PASSWORD_PARTS, RtspCamera
 from tests.webui.namespace import private_network
@@ -379,27 +383,7 @@ def test_search_and_teach_by_keyboard(kit, model):
 
 
 @pytest.mark.peers
-def test_the_main_path_in_firefox(kit, model, tmp_path):
-    write_rules(kit, ["desk"], RED_RULE + 'threshold = 0.9\ncameras = "desk"\n')
-    with private_network(model.url, lan=False):
-        site = Page(kit, "--url", model.url)
-        with site.filming("desk") as showing, firefox_tab(site.url) as tab:
-            page = tab.page
-            search_and_teach(site, tab, showing)
-            go_to(page, "Alerts")
-            named(page, "Right").click()
-            wait_until(lambda: site.alerts()[0]["label"] == "right" and site.alerts()[0]["clip"])
-            tab.wait_for("h2", "1 alert")
-            page.reload()
-            page.locator(".thumbnail").click()
-            page.wait_for_function("() => document.querySelector('dialog video').videoWidth > 0")
-            named(page, "Close").click()
-            ask_about_files(tab, model, tmp_path)
-
-            page.goto(f"{site.url}#edit-camera")
-            named(page, "Use this device's camera").click()
-            expect(page.locator(".tile img[src]")).to_have_count(2)
-            draw_a_rule(page, "Is there a fox?")
-            wait_until(lambda: len(site.saved("rule")) == 2)
-            assert site.saved("rule")[1]["region"] == pytest.approx([0.2, 0.1, 0.8, 0.9], abs=0.01)
-            assert tab.errors == []
+def test_the_main_path_in_firefox():
+    tests = [sys.executable, "-m", "pytest", "-q", Path(__file__).with_name("in_firefox.py")]
+    path = {"PYTHONPATH": str(playwright_for_firefox()), "CI": "true"}
+    assert subprocess.run(tests, env=os.environ | path, check=False).returncode == 0

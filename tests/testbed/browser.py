@@ -1,6 +1,7 @@
 """The real WebUI on Python 3.10, and real Chromium with a fake webcam to drive it."""
 
 import shutil
+import sys
 import tarfile
 import tempfile
 import threading
@@ -154,9 +155,23 @@ def webcam_tab(url, colour, loopback_flag=True, size=(640, 480), **device):
             yield tab
 
 
+def playwright_for_firefox():
+    """A folder for PYTHONPATH. The locked release sends commands that Debian's Firefox lacks."""
+    wanted = "playwright==1.57.0"
+
+    def build(folder):
+        uv = [program("uv"), "--no-config", "pip", "install", "--python", sys.executable]
+        run_checked(*uv, "--no-deps", "--target", folder, wanted)
+
+    return cached("playwright", build, wanted)
+
+
 @contextmanager
 def firefox_tab(url):
-    """Debian's Firefox, with a test pattern for a webcam. Start it in a private network."""
+    """Debian's Firefox, with a test pattern for a webcam.
+
+    It needs `playwright_for_firefox`, and a private network, since it looks for updates.
+    """
     from playwright.sync_api import sync_playwright
 
     settings = {"media.navigator.streams.fake": True, "media.navigator.permission.disabled": True}
@@ -168,11 +183,7 @@ def firefox_tab(url):
             firefox_user_prefs=settings | {"network.proxy.type": 0},
         ) as browser,
     ):
-        # It lacks the command with which Playwright would set these.
-        media = dict.fromkeys(
-            ["color_scheme", "reduced_motion", "forced_colors", "contrast"], "null"
-        )
-        tab = Tab(browser.new_page(viewport={"width": 1200, "height": 860}, **media))
+        tab = Tab(browser.new_page(viewport={"width": 1200, "height": 860}))
         tab.page.goto(url)
         yield tab
 
