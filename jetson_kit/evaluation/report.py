@@ -216,8 +216,8 @@ def _worst(wrong: list[ScoredFrame]) -> list[ScoredFrame]:
 def _thumbnails(frames: Sequence[ScoredFrame]) -> dict[ScoredFrame, str]:
     """What the model saw. Each file is read once."""
     wanted: dict[Path, list[ScoredFrame]] = defaultdict(list)
-    for frame in frames:
-        wanted[frame.case.label.path].append(frame)
+    for scored in frames:
+        wanted[scored.case.label.path].append(scored)
     found = {}
     for of_file in wanted.values():
         last_s = max(each.offset_s for each in of_file)

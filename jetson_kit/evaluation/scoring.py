@@ -148,7 +148,8 @@ class _Moment:
         return replace(looks[place], close_up=place), tuple(calls)
 
     def _look(self, case: Case, place: Corners | None, calls: list[TimedAnswer]) -> Judgement:
-        rule, scores = case.rule, []
+        rule = case.rule
+        scores: list[float] = []
         for question in (rule.question, *(clue.question for clue in rule.clues)):
             calls.append(self._answer(case, place, question))
             if (judgement := calls[-1].judgement).score is None:
