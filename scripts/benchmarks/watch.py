@@ -1,9 +1,8 @@
 """Benchmarks of `watch`. Each figure stands beside its baseline from the same run.
 
-    python scripts/benchmarks/watch.py [NAME...] [--released PATH/TO/jetson-cosmos]
+    python scripts/benchmarks/watch.py [NAME...]
 
 `selection` needs nothing, and `journal` a clip. `shared-frame` starts real vLLM in Docker.
-`latency`, `nano`, `freshness` and `memory` compare with the command of an earlier release.
 """
 
 import argparse
@@ -21,7 +20,7 @@ from PIL import Image
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
 import watch_selection
-from watch_rigs import OURS, Command, LoopingCamera, TimedModel, textured
+from watch_rigs import Command, LoopingCamera, TimedModel, textured
 
 from jetson_kit.media.recordings import recorded_frames
 from jetson_kit.watch.engine import RuleEngine
@@ -74,33 +73,28 @@ def shared_frame(folder, options, rounds=5):
 def nano(folder, options):
     clip = write_clip(folder / "a.mp4", [textured(640, 480, seed) for seed in range(20)], fps=1)
     rules = [flag for question in QUESTIONS for flag in ("--alert", question)]
-    rates = []
-    for program in (OURS, options.released):
-        with TimedModel(**NANO) as model:
-            with Command(program, folder, clip, *rules, "--every", "1", "--url", model.url) as run:
-                run.process.wait()
-            rates.append(len(run.lines) / (model.last_at - model.first_at))
-    yield "watch: four rules on a simulated Orin Nano", "released", *rates, "checks a second"
+    with TimedModel(**NANO) as model:
+        with Command(folder, clip, *rules, "--every", "1", "--url", model.url) as run:
+            run.process.wait()
+        rate = len(run.lines) / (model.last_at - model.first_at)
+    most = len(QUESTIONS) / (NANO["prefill_s"] + 3 * NANO["cached_prefill_s"] + 4 * NANO["token_s"])
+    yield "watch: four rules on a simulated Orin Nano", "its model", rate, most, "checks a second"
 
 
 def latency(folder, options):
     """One visitor on six real RTSP streams with two rules, timed from the staged picture."""
-    firsts, lasts = [], []
-    for program in (OURS, options.released):
-        camera, model = RtspCamera(folder).start(), SlowModel().start()
-        flags = ("--alert", QUESTIONS[0], "--alert", QUESTIONS[1], "--url", model.url)
-        with Command(program, folder, *[camera.url] * 6, *flags) as run:
-            wait_until(lambda: sum("answer" in each for each in run.lines) >= 12, 300)
-            time.sleep(2)
-            arrived, camera.picture = time.time(), scene(RED)
-            wait_until(lambda: sum("event" in each for each in run.lines) == 12, 400)
-        camera.stop()
-        model.stop()
-        seconds = [each["seen_at"] - arrived for each in run.lines if "event" in each]
-        firsts.append(min(seconds))
-        lasts.append(max(seconds))
-    yield "watch: the first alert of a visit", "released", *firsts, "s"
-    yield "watch: the last of twelve", "released", *lasts, "s"
+    camera, model = RtspCamera(folder).start(), SlowModel().start()
+    flags = ("--alert", QUESTIONS[0], "--alert", QUESTIONS[1], "--url", model.url)
+    with Command(folder, *[camera.url] * 6, *flags) as run:
+        wait_until(lambda: sum("answer" in each for each in run.lines) >= 12, 300)
+        time.sleep(2)
+        arrived, camera.picture = time.time(), scene(RED)
+        wait_until(lambda: sum("event" in each for each in run.lines) == 12, 400)
+    camera.stop()
+    model.stop()
+    seconds = [each["seen_at"] - arrived for each in run.lines if "event" in each]
+    yield "watch: the first alert of a visit", "one score", min(seconds), model.score_s, "s"
+    yield "watch: the last of twelve", "twelve scores", max(seconds), 12 * model.score_s, "s"
 
 
 def journal(folder, options):
@@ -131,47 +125,24 @@ def journal(folder, options):
 
 def freshness(folder, options, seconds=90):
     """Four cameras that never rest, two rules, and one second for each answer."""
-    oldest, apart = [], []
-    with LoopingCamera(folder, 320, 240, busy=True) as camera:
-        for program, priority in ((OURS, ', priority = "high"'), (options.released, "")):
-            cameras = ", ".join(f'{{name = "{n}", source = "{camera.open_url}"}}' for n in "abcd")
-            rules = f'{{name = "other", alert = "A?"}}, {{name = "urgent", alert = "B?"{priority}}}'
-            (folder / "w.toml").write_text(f"camera = [{cameras}]\nrule = [{rules}]")
-            with (
-                TimedModel(1, 1, 0) as model,
-                Command(program, folder, "--config", "w.toml", "--url", model.url) as run,
-            ):
-                time.sleep(seconds)
-            answered = [each for each in run.lines if "answer" in each and not each.get("late")]
-            assert len({(each["source"], each["rule"]) for each in answered}) == 8, run.lines
-            urgent = [each for each in answered if each["rule"] == "urgent"]
-            oldest.append(max(each["seen_at"] - _read_at(each) for each in urgent))
-            times = [[each["seen_at"] for each in urgent if each["source"] == n] for n in "abcd"]
-            apart.append(max(np.diff(each).max() for each in times))
-    yield "watch: the urgent rule's oldest frame at its answer", "released", *oldest, "s"
-    yield "watch: the urgent rule's longest wait between answers", "released", *apart, "s"
-
-
-def memory(folder, options, seconds=30):
-    def peak_mib(program, camera, count):
-        flags = ("--alert", QUESTIONS[0], "--url", model.url)
-        with Command(program, folder, *[camera.open_url] * count, *flags) as run:
-            run.wait_for_sources(count)
+    with LoopingCamera(folder, 320, 240, busy=True) as camera, TimedModel(1, 1, 0) as model:
+        cameras = ", ".join(f'{{name = "{n}", source = "{camera.open_url}"}}' for n in "abcd")
+        rules = '{name = "other", alert = "A?"}, {name = "urgent", alert = "B?", priority = "high"}'
+        (folder / "w.toml").write_text(f"camera = [{cameras}]\nrule = [{rules}]")
+        with Command(folder, "--config", "w.toml", "--url", model.url) as run:
             time.sleep(seconds)
-            return run.peak_mib()
-
-    with TimedModel(0.1, 0.1, 0) as model:
-        with LoopingCamera(folder, 1280, 720) as camera:
-            one, many = (
-                [peak_mib(p, camera, n) for p in (OURS, options.released)] for n in (1, 16)
-            )
-        yield "watch: peak memory, one 720p camera", "released", *one, "MiB"
-        yield "watch: peak memory, sixteen", "released", *many, "MiB"
-        further = [(sixteen - first) / 15 for first, sixteen in zip(one, many, strict=True)]
-        yield "watch: each further camera", "released", *further, "MiB"
-        with LoopingCamera(folder, 3840, 2160) as camera:
-            peaks = [peak_mib(program, camera, 1) for program in (OURS, options.released)]
-        yield "watch: peak memory, one 4K camera", "released", *peaks, "MiB"
+    oldest, apart = [], []
+    for rule in ("urgent", "other"):
+        fresh = [
+            each
+            for each in run.lines
+            if each["rule"] == rule and each.get("score") is not None and not each["late"]
+        ]
+        oldest.append(max(each["seen_at"] - _read_at(each) for each in fresh))
+        times = [[each["seen_at"] for each in fresh if each["source"] == n] for n in "abcd"]
+        apart.append(max(np.diff(each).max() for each in times))
+    yield "watch: the urgent rule's oldest frame at its answer", "the other's", *oldest, "s"
+    yield "watch: the urgent rule's longest wait between answers", "the other's", *apart, "s"
 
 
 def _read_at(line):
@@ -185,21 +156,17 @@ BENCHMARKS = {
     "journal": journal,
     "nano": nano,
     "freshness": freshness,
-    "memory": memory,
 }
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
-    parser.add_argument("--released", metavar="PROGRAM", help="jetson-cosmos of an earlier release")
     parser.add_argument("--url", help="a running server for shared-frame, such as a board's")
     parser.add_argument("--clip", type=Path, help="footage of a busy camera, for journal")
     arguments = parser.parse_args()
     names = arguments.names or ["selection"]
     if set(names) - set(BENCHMARKS):
         parser.error(f"choose from {', '.join(BENCHMARKS)}")
-    if {"latency", "nano", "freshness", "memory"} & set(names) and not arguments.released:
-        parser.error("that benchmark needs --released")
     for name in names:
         with tempfile.TemporaryDirectory() as scratch:
             for row in BENCHMARKS[name](Path(scratch), arguments):

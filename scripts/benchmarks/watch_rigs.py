@@ -22,7 +22,7 @@ from tests.testbed import wait_until
 from tests.watch.helpers import Server
 from tests.watch.servers import PASSWORD, RtspCamera
 
-OURS = str(Path(sys.executable).with_name("jetson-cosmos"))
+PROGRAM = str(Path(sys.executable).with_name("jetson-cosmos"))
 PROSE_TOKENS = 25
 FPS, LOOP_S = 5, 8
 
@@ -108,12 +108,12 @@ class LoopingCamera(RtspCamera):
 class Command:
     """`watch --json` with a home of its own. Each line gets `seen_at`."""
 
-    def __init__(self, program, folder, *args, home=None):
+    def __init__(self, folder, *args, home=None):
         self.lines = []
         home = home or folder / f"home-{time.time()}"
         self.environment = {**os.environ, "JETSON_COSMOS_HOME": str(home)}
         self.process = subprocess.Popen(
-            [program, "watch", "--json", *args],
+            [PROGRAM, "watch", "--json", *args],
             cwd=folder,
             env=self.environment,
             stdout=subprocess.PIPE,

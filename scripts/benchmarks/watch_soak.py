@@ -20,7 +20,7 @@ from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 
-from scripts.benchmarks.watch_rigs import OURS, Command
+from scripts.benchmarks.watch_rigs import PROGRAM, Command
 from tests.watch.helpers import RED, SlowModel, scene
 from tests.watch.servers import RtspCamera
 
@@ -53,7 +53,7 @@ class Site:
         self.start().wait_for_sources(1)
 
     def start(self):
-        self.watch = Command(OURS, self.folder, "--config", "watch.toml", home=self.folder / "home")
+        self.watch = Command(self.folder, "--config", "watch.toml", home=self.folder / "home")
         return self.watch
 
     def visit(self, times=1):
@@ -105,7 +105,7 @@ class Site:
         self.visit()
 
     def history(self):
-        command, environment = [OURS, "alerts", "--json"], self.watch.environment
+        command, environment = [PROGRAM, "alerts", "--json"], self.watch.environment
         return json.loads(subprocess.check_output(command, env=environment))
 
     def close(self):
