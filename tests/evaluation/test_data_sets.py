@@ -68,6 +68,14 @@ SETS = {
         {**PICTURES, "l.csv": "filename,class,xmin\na.jpg,dog,1\na.jpg,person,4\nb.jpg,dog,2\n"},
         "l.csv",
     ),
+    "several classes in a cell": (
+        {**PICTURES, "l.csv": 'file,labels\na.jpg,dog|person\nb.jpg,"dog, cat"\n'},
+        "l.csv",
+    ),
+    "a list from pandas": (
+        {**PICTURES, "l.csv": "file,labels\na.jpg,\"['dog', 'person']\"\nb.jpg,['dog']\n"},
+        "l.csv",
+    ),
     "label studio": (
         {**PICTURES, "l.json": [task("a.jpg", ["Dog", "Person"]), task("b.jpg", ["Dog"])]},
         "l.json",
@@ -100,6 +108,26 @@ def test_a_class_is_the_same_in_any_letter_case(read):
     assert [each.answer for each in read(files, "l.csv", "hard_hat")] == ["yes", "yes"]
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "file,class,label\na.jpg,person,1\nb.jpg,person,0\nb.jpg,dog,1",
+        "file,class,label\na.jpg,person,0\nb.jpg,dog,1",
+        "file,class,label\na.jpg,0,person\nb.jpg,1,dog",
+    ],
+)
+def test_a_label_beside_a_class_is_its_verdict_or_its_number(read, text):
+    labels = read({**PICTURES, "l.csv": text}, "l.csv", "person")
+    assert [each.answer for each in labels] == ["yes", "no"]
+
+
+def test_times_with_a_column_that_may_hold_classes_get_a_warning(read, tmp_path):
+    read({"v.mp4": "", "l.csv": "file,start,end,action\nv.mp4,0,2,walk\nv.mp4,2,5,fall"}, "l.csv")
+    said = []
+    read_labels(tmp_path / "l.csv", said.append)
+    assert "whatever its column action says" in str(said)
+
+
 def test_a_skipped_or_disputed_task_is_not_counted(read):
     tasks = [task("a.jpg", ["Yes"]), task("b.jpg", ["Yes"], ["No"]), task("c.jpg")]
     labels = read({**PICTURES, "c.jpg": "", "l.json": tasks}, "l.json")
@@ -115,6 +143,8 @@ def test_a_skipped_or_disputed_task_is_not_counted(read):
         ("video,start,end,start_frame,end_frame\nv.mp4,2.5,5,1,2", None),
         ("video,Start (mm:ss),End (mm:ss)\nv.mp4,00:02.5,00:05", None),
         ("video,label,start,end\nv.mp4,walk,0,2.5\nv.mp4,fall,2.5,5", "fall"),
+        ("video,start,end,action\nv.mp4,0,2.5,walk\nv.mp4,2.5,5,fall", "fall"),
+        ("video,start,end,start2,end2,fold\nv.mp4,2.5,5,-1,-1,0", None),
     ],
 )
 def test_times_are_read_in_their_unit(read, text, wanted):
@@ -130,6 +160,9 @@ def test_times_are_read_in_their_unit(read, text, wanted):
         ("l.csv", "video,label,timestamp\nv.mp4,yes,4", "timestamp may hold"),
         ("l.csv", "video,start,duration\nv.mp4,2,3", "duration may hold"),
         ("l.csv", "video,label,Start (ticks),End (ticks)\nv.mp4,1,2,3", "ticks"),
+        ("l.csv", "video,start,end,start2,end2\nv.mp4,1,2,5,6", "start2 and end2 may hold"),
+        ("l.csv", "video,start_ms,end_ms,start_ms,end_ms\nv.mp4,1,2,5,6", "two columns give"),
+        ("l.csv", "video,start,end,is_fall\nv.mp4,0,2,0\nv.mp4,2,5,1", "is_fall says no"),
         ("l.csv", "video,start_frame,end_frame\nv.mp4,20,400", "has 64 frames"),
         ("l.json", [{"video": "v.mp4", "label": 1, "events": [[2, 5]]}], "events may hold"),
         ("l.json", [task("v.mp4", ["fall"], kind="timelinelabels", ranges=[])], "marks times"),

@@ -9,9 +9,9 @@ from shlex import quote
 from typing import Any
 
 from jetson_kit.errors import UsageError
-from jetson_kit.evaluation.labels.columns import column_of, time_column
+from jetson_kit.evaluation.labels.columns import column_of, may_hold_classes, time_column
 from jetson_kit.evaluation.labels.rows import TRUTHS, Row, wrong
-from jetson_kit.events import Emit, Note
+from jetson_kit.events import Emit, Note, WarningEvent
 from jetson_kit.media.kinds import media_in
 from jetson_kit.text import read_text
 from jetson_kit.tomlfile import did_you_mean
@@ -66,7 +66,7 @@ def from_folders(folder: Path, wanted: str | None) -> list[Row] | None:
     return [_row(folder, path, _plain(its) == _plain(name)) for path, its in found.items()]
 
 
-def from_table(rows: Sequence[Row], wanted: str | None, path: Path) -> Sequence[Row]:
+def from_table(rows: Sequence[Row], wanted: str | None, path: Path, emit: Emit) -> Sequence[Row]:
     """A column for each class, or one that holds classes. Other rows stay as they are."""
     keys = list(dict.fromkeys(key for _, cells in rows for key in cells))
     holder = next((key for key in keys if column_of(key) == "label"), None)
@@ -77,11 +77,16 @@ def from_table(rows: Sequence[Row], wanted: str | None, path: Path) -> Sequence[
         for _, cells in rows
         for key, value in cells.items()
     )
-    if not wanted and (holder or has_lists or (has_times and not named)):
+    if not wanted and (holder or has_lists):
+        return rows
+    if not wanted and has_times and not named:
+        _doubt_that_all_are_yes(rows, filter(may_hold_classes, keys), path, emit)
         return rows
     flags = [key for key in keys if _is_a_flag(key, rows)]
     is_a_flag = any(_plain(key) == _plain(wanted or "") for key in flags)
-    if (holder := named or holder) and not is_a_flag:
+    candidates = filter(None, [named, holder, *filter(may_hold_classes, keys)])
+    with_it = (key for key in candidates if _plain(wanted or "") in _values(key, rows))
+    if (holder := next(with_it, named or holder)) and not is_a_flag:
         return _by_class_column(rows, holder, wanted, path)
     if not flags:
         if wanted:
@@ -93,6 +98,31 @@ def from_table(rows: Sequence[Row], wanted: str | None, path: Path) -> Sequence[
         (where, {k: v for k, v in cells.items() if k not in dropped} | {"label": cells.get(name)})
         for where, cells in rows
     ]
+
+
+def _values(key: str, rows: Sequence[Row]) -> set[str]:
+    return {_plain(name) for _, cells in rows for name in _classes_in(cells.get(key))}
+
+
+def _doubt_that_all_are_yes(
+    rows: Sequence[Row], keys: Iterable[str], path: Path, emit: Emit
+) -> None:
+    """A row with times and no label is a yes, but another column may say what it shows."""
+    for key in keys:
+        values = _values(key, rows)
+        if _is_a_flag(key, rows) and "no" in map(TRUTHS.get, values):
+            raise UsageError(
+                f"{path} has no column named label, and {key} says no in some rows.",
+                next_step=f"if that is the label, add --class {quote(key)}",
+                alternatives=["if it is only a note, put the word note before its name"],
+            )
+        if sum(bool(re.match(r"[^\W\d]", value)) for value in values) > 1:
+            emit(
+                WarningEvent(
+                    f"Every row of {path} counts as a yes, whatever its column {key} says. "
+                    "If that holds classes, name the one that means yes with --class."
+                )
+            )
 
 
 def _is_a_flag(key: str, rows: Sequence[Row]) -> bool:
@@ -124,14 +154,27 @@ def _by_class_column(rows: Sequence[Row], key: str, wanted: str | None, path: Pa
         return str([value for k, value in cells.items() if column_of(k) == "file"])
 
     has_it = {file_of(cells) for (_, cells), its in zip(plain, classes, strict=True) if name in its}
+    own = [row for row, its in zip(rows, classes, strict=True) if name in its]
+    verdicts = iter(_verdicts(own, key))
     found: list[Row] = []
     for (where, cells), its in zip(plain, classes, strict=True):
         if name in its:
-            found.append((where, cells | {"label": "yes"}))
+            found.append((where, cells | {"label": next(verdicts)}))
         elif file_of(cells) not in has_it:
             untimed = {k: v for k, v in cells.items() if column_of(k) and not time_column(k)}
             found.append((where, untimed | {"label": "no" if its else "unsure"}))
     return found
+
+
+def _verdicts(rows: Sequence[Row], key: str) -> list[str]:
+    """For the rows of one class. A label beside it may say no, unless it is the class's number."""
+    said = [
+        next((str(v) for k, v in cells.items() if k != key and column_of(k) == "label"), "")
+        for _, cells in rows
+    ]
+    words = {each.strip().lower() for each in said}
+    is_a_number = len(words) == 1 and min(words)[:1].isdecimal()
+    return said if words <= TRUTHS.keys() and not is_a_number else ["yes"] * len(rows)
 
 
 def _classes_in(cell: Any) -> set[str]:
@@ -139,6 +182,9 @@ def _classes_in(cell: Any) -> set[str]:
     if isinstance(cell, str) and (choices := re.fullmatch(r'\{"choices": ?\[(.*)\]\}', cell)):
         return {json.loads(each) for each in re.findall(r'"(?:[^"\\]|\\["u])*"', choices[1])}
     cell = cell.get("choices") if isinstance(cell, dict) else cell
+    if isinstance(cell, str):
+        # Such as person|dog, or a list as pandas writes it.
+        return {name.strip(" []'\"") for name in re.split("[,;|]", cell)} - {""}
     names = cell if isinstance(cell, list) else [cell]
     return {str(each).strip() for each in names if each is not None} - {""}
 

@@ -43,6 +43,7 @@ _NOT_A_MOMENT = re.compile(
     r"^notes?\b|\b(id|width|height|size|bytes|fps|rate|count|total|num|n|fold|split|year|score"
     r"|confidence|annotator|lead|created|updated|duration|length)\b|^frames$"
 )
+_FURTHER_EVENT = re.compile(r"(start|begin|onset|end|stop)\D*\d\b")
 _NUMBER = re.compile(r"\d+([.,]\d+)?")
 _TIMES = re.compile(r"^\d+:\d\d|\d ?s? ?(-|\u2013|to) ?\d|\[ ?[\d.]+,|: ?[\d.]+[,}]")
 _DATE = re.compile(r"\d{4}[-/]\d\d?[-/]\d|\d\d?[-/.]\d\d?[-/.]\d{4}")
@@ -92,6 +93,20 @@ def misread_times(entry: Mapping[str, Any], *, has_start: bool) -> list[str]:
             numbers.append(key)
     # In any language, two numbers beside a label are most often its start and its end.
     return timed or (numbers if len(numbers) + has_start > 1 else [])
+
+
+def further_times(entry: Mapping[str, Any]) -> list[str]:
+    """Cells such as `start2`, which hold a row's second event. -1 stands for none."""
+    return [
+        key
+        for key, value in entry.items()
+        if _FURTHER_EVENT.match(_words(key)) and re.match(r"\s*\d", str(value))
+    ]
+
+
+def may_hold_classes(name: str) -> bool:
+    """It is neither one of the kit's columns, nor a note such as `id` or `split`."""
+    return not (column_of(name) or time_column(name) or _NOT_A_MOMENT.search(_words(name)))
 
 
 def _words(name: str) -> str:

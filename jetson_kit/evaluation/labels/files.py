@@ -9,7 +9,7 @@ from typing import Any
 
 from jetson_kit.errors import UsageError
 from jetson_kit.evaluation.labels import Label, classes
-from jetson_kit.evaluation.labels.columns import column_of
+from jetson_kit.evaluation.labels.columns import column_of, time_column
 from jetson_kit.evaluation.labels.rows import TRUTHS, Row, labels_from, wrong
 from jetson_kit.events import Emit, Note, ignore
 from jetson_kit.formats import check_version
@@ -113,7 +113,7 @@ def _file_rows(path: Path, wanted: str | None, emit: Emit) -> Iterable[Row]:
         rows = list(_json_rows(document, path))
     else:
         rows = list(_csv_rows(text, path))
-    return classes.from_table(rows, wanted, path)
+    return classes.from_table(rows, wanted, path, emit)
 
 
 def _json_rows(document: Any, path: Path) -> Iterator[Row]:
@@ -182,7 +182,8 @@ def _find_header(lines: list[str], path: Path) -> tuple[int, str]:
 
 
 def _checked_header(cells: list[str], where: str) -> list[str]:
-    columns = [column for column in map(column_of, cells) if column]
+    times = [f"{time.side} in {time.unit}" for time in map(time_column, cells) if time]
+    columns = [*filter(None, map(column_of, cells)), *times]
     for column in columns:
         if columns.count(column) > 1:
             raise wrong(where, f"two columns give the {column}", "rename one of them")

@@ -17,7 +17,12 @@ from urllib.parse import unquote
 
 from jetson_kit.errors import InputError, UsageError
 from jetson_kit.evaluation.labels import Interval, Label, Truth
-from jetson_kit.evaluation.labels.columns import column_of, misread_times, time_column
+from jetson_kit.evaluation.labels.columns import (
+    column_of,
+    further_times,
+    misread_times,
+    time_column,
+)
 from jetson_kit.media.kinds import kind_of
 from jetson_kit.media.recordings import recorded_frames
 from jetson_kit.units import parse_seconds
@@ -91,6 +96,9 @@ def _refuse_unread_times(
     entry: Mapping[str, Any], cells: Mapping[str, Any], path: Path, where: str
 ) -> None:
     """Without them the label would count for the whole clip, or up to its end."""
+    if (further := further_times(entry)) and kind_of(path) != "picture":
+        what = f"{' and '.join(further[:4]):.200} may hold a further event"
+        raise wrong(where, what, "give each event a row of its own, with start and end")
     if cells.keys() & {"end", "yes", "no", "unsure"}:
         return
     unread = misread_times(entry, has_start="start" in cells)
