@@ -72,12 +72,23 @@ class Merger:
         elif (text := _plain_join(windows, self._question.prompt)) is not None:
             answer = Answer(text)
         else:
-            notes = _notes(windows, [window.reply.answer for window in windows])
-            answer = yield from self._by_model(self._question, notes, live=live)
+            answer = yield from self._in_words(windows, live)
             return replace(answer, usage=total_usage(*self._replies))
         if live:
             yield Piece("answer", answer.answer)
         return replace(answer, usage=total_usage(*self._replies))
+
+    def _in_words(self, windows: Sequence[Window], live: bool) -> AnswerStream:
+        """A yes among answers such as "Nobody falls" is told first, and cannot be outvoted."""
+        notes = _notes(windows, [window.reply.answer for window in windows])
+        others = [note for note in notes if _verdict(note.text) != "yes"]
+        if len(others) in (0, len(notes)):
+            return (yield from self._by_model(self._question, notes, live=live))
+        lead = f"{_where(windows, 'yes')}\nElsewhere: "
+        if live:
+            yield Piece("answer", lead)
+        rest = yield from self._by_model(self._question, others, live=live)
+        return replace(rest, answer=lead + rest.answer)
 
     def _record(self, windows: Sequence[Window], document: Any) -> AnswerStream:
         from jetson_kit.client.schema import Schema, as_text
@@ -114,7 +125,7 @@ class Merger:
                 self._warn_of_choice(key, joined)
         agreed = {key: column[0] for key, column in columns.items() if _is_agreed(column)}
         sightings = {key: True for key, column in columns.items() if _is_sighting(key, column)}
-        settled = agreed | sightings | lists
+        settled = agreed | sightings | _sighting_times(records, list(sightings)) | lists
         if any(key not in settled for key in keys):
             rest = [{key: each[key] for key in each if key not in lists} for each in records]
             settled = (
@@ -234,21 +245,27 @@ def _json_timeline(texts: Sequence[str]) -> list[Any] | None:
 
 def _yes_and_no(windows: Sequence[Window], prompt: str) -> str | None:
     """Where windows disagree, both verdicts are told, so that a short event is never outvoted."""
-    found = [_VERDICT.match(window.reply.answer) for window in windows]
-    verdicts = [each[1].lower() if each else "" for each in found]
+    verdicts = [_verdict(window.reply.answer) for window in windows]
     if not {"yes", "no"} <= set(verdicts) or 2 * verdicts.count("") > len(windows):
         return None
-    runs, lines = _notes(windows, verdicts), []
-    for verdict in ("no", "yes", "") if _ABOUT_THE_WHOLE.search(prompt) else ("yes", "no", ""):
-        if verdict not in verdicts:
-            continue
-        spans = [f"from {span_text(run.start_s, run.end_s)}" for run in runs if run.text == verdict]
-        more = f" and in {len(spans) - _SPANS_NAMED} more stretches" * (len(spans) > _SPANS_NAMED)
-        first = verdicts.index(verdict)
-        why = windows[first].reply.answer[start.end() if (start := found[first]) else 0 :]
-        where = f"{verdict.capitalize() or 'Unclear'}, {', '.join(spans[:_SPANS_NAMED])}{more}."
-        lines.append(f"{where} {why[:1].upper()}{why[1:]}".strip())
-    return "\n".join(lines)
+    order = ("no", "yes", "") if _ABOUT_THE_WHOLE.search(prompt) else ("yes", "no", "")
+    return "\n".join(_where(windows, verdict) for verdict in order if verdict in verdicts)
+
+
+def _verdict(text: str) -> str:
+    return found[1].lower() if (found := _VERDICT.match(text)) else ""
+
+
+def _where(windows: Sequence[Window], verdict: str) -> str:
+    """The stretches that have this verdict, and the first one's reason."""
+    verdicts = [_verdict(window.reply.answer) for window in windows]
+    runs = [run for run in _notes(windows, verdicts) if run.text == verdict]
+    spans = [f"from {span_text(run.start_s, run.end_s)}" for run in runs]
+    more = f" and in {len(spans) - _SPANS_NAMED} more stretches" * (len(spans) > _SPANS_NAMED)
+    first = windows[verdicts.index(verdict)].reply.answer
+    why = first[found.end() :] if (found := _VERDICT.match(first)) else first
+    where = f"{verdict.capitalize() or 'Unclear'}, {', '.join(spans[:_SPANS_NAMED])}{more}."
+    return f"{where} {why[:1].upper()}{why[1:]}".strip()
 
 
 def _is_agreed(values: Sequence[Any]) -> bool:
@@ -259,9 +276,31 @@ def _is_agreed(values: Sequence[Any]) -> bool:
 
 def _is_sighting(key: str, values: Sequence[Any]) -> bool:
     """`person_seen` in one window is true of the clip. `success` or `clear` needs judgement."""
-    words = set(re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", key).lower()))
+    words = _words(key)
     is_named_so = bool(words & _SIGHTINGS) and not words & _NOT_SIGHTINGS
     return is_named_so and any(value is True for value in values)
+
+
+def _words(key: str) -> set[str]:
+    return set(re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", key).lower()))
+
+
+def _sighting_times(records: Sequence[dict[str, Any]], sightings: list[str]) -> dict[str, Any]:
+    """A schema makes every window give a time. Only those that saw the thing know it."""
+    if len(sightings) != 1:
+        return {}
+    saw = [record for record in records if record.get(sightings[0]) is True]
+    # With a second yes-or-no field, a time may belong to either.
+    if sum(isinstance(value, bool) for value in saw[0].values()) > 1:
+        return {}
+    times = {}
+    for key in saw[0]:
+        known = [each[key] for each in saw if moment_s(key, each.get(key)) is not None]
+        if known and _words(key) & {"last", "end", "stop", "until"}:
+            times[key] = known[-1]
+        elif known and (len(known) == 1 or _words(key) & {"first", "start", "begin", "onset"}):
+            times[key] = known[0]
+    return times
 
 
 def _joined_list(lists: Sequence[Any]) -> list[Any] | None:

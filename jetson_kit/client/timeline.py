@@ -35,7 +35,11 @@ _MOMENT_KEY = re.compile(
     r"(?:\w+_)?(?:start|begin|end|stop|time|timestamp|moment|onset|at|when|from|to|until|t|seen)"
     r"(?:_(?:in_)?(?:s|secs?|seconds?|ms))?|seconds?"
 )
-_LENGTH_KEY = re.compile(r"duration|total|elapsed|wait|cycle|dwell|idle|spent|count|frame")
+_LENGTH_KEY = re.compile(
+    r"duration|total|elapsed|wait|cycle|dwell|idle|spent|count(?!er)|frame|reaction|response|travel"
+    # "people_at_end" is a count, and "x_start" a place.
+    r"|_(?:at|in|by|near)_(?:the_)?(?:start|begin|end|stop|time|moment)|\b[xyz]_"
+)
 # A model's times run a little past the end. One far past it was read off a clock in the scene.
 _OVERRUN_S = 1.0
 _MOST_HINTS = 3

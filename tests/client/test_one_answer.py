@@ -58,7 +58,7 @@ def test_one_record_covers_the_clip_and_its_times_are_the_kits(client, server, m
         events = [{"start_s": red[0], "end_s": red[-1] + 1, "what": "red"}] if red else []
         return json.dumps({"seen": bool(red), "first_seen": red[0] if red else 0, "events": events})
 
-    model(look, lambda notes: json.dumps({"seen": "true" in notes, "first_seen": 44}))
+    model(look)
     events = {"type": "array", "items": EVENT}
     schema = record(seen={"type": "boolean"}, first_seen={"type": "number"}, events=events)
     answer = client.ask("Is red seen?", visit, schema=schema)
@@ -66,8 +66,37 @@ def test_one_record_covers_the_clip_and_its_times_are_the_kits(client, server, m
     assert answer.data == json.loads(answer.answer)
     assert answer.data == {"seen": True, "first_seen": 43, "events": events}
     assert (len(answer.windows), answer.frames, answer.interval_s) == (12, 120, 1)
-    assert answer.usage.total_tokens == 13 * 13
+    assert answer.usage.total_tokens == 12 * 13
     assert all(text(body).startswith("Is red seen?") for body in server.requests[:12])
+
+
+def test_a_sighting_keeps_its_own_times_whatever_the_model_makes_of_them(client, model, visit):
+    def look(red):
+        first, last = (red[0], red[-1]) if red else (1, 1)
+        return json.dumps({"seen": bool(red), "start": first, "end": last, "why": str(red)})
+
+    model(look, lambda _: json.dumps({"seen": False, "start": 31, "end": 31, "why": "Red."}))
+    schema = record(seen={}, start={}, end={}, why={})
+    answer = client.ask("?", visit, schema=schema, start_s=34, end_s=54)
+    assert answer.data == {"seen": True, "start": 43, "end": 44, "why": "Red."}
+
+
+def test_the_model_cannot_make_up_a_time(client, model, visit):
+    model(lambda red: json.dumps({"time": red[0] if red else None}), lambda _: '{"time": 44}')
+    assert client.ask("?", visit, schema=record(time={}), start_s=30, end_s=50).data == {"time": 43}
+
+
+def test_a_yes_is_not_outvoted_by_answers_that_do_not_begin_with_no(client, model, visit):
+    model(
+        lambda red: "Yes, red at 3 seconds." if red else "Nothing is red.",
+        lambda notes: "Nothing is red." if "Yes" not in notes else "Wrong notes.",
+    )
+    *pieces, answer = client.stream("Is anything red?", visit, start_s=30, end_s=60)
+    assert answer.answer.splitlines() == [
+        "Yes, from 00:40.0 to 00:50.0. Red at 43 seconds.",
+        "Elsewhere: Nothing is red.",
+    ]
+    assert "".join(each.text for each in pieces if each.kind == "answer") == answer.answer
 
 
 def test_long_notes_are_merged_in_rounds_that_fit(client, server, model, visit):
@@ -247,7 +276,8 @@ def test_a_length_that_was_asked_for_is_not_moved():
 
 def test_the_times_of_a_record_are_moved_in_their_own_form():
     said = {"startTime": 2, "end_ms": 2500, "timestamps": [1.5], "people_seen": 2, "wait_time": 3}
-    moved = {"startTime": 57, "end_ms": 57_500, "timestamps": [56.5]}
+    said |= {"people_at_end": 2, "reaction_time": 1.5, "x_start": 4, "at_counter_time": 1}
+    moved = {"startTime": 57, "end_ms": 57_500, "timestamps": [56.5], "at_counter_time": 56}
     assert Shift(55, 10).data(said) == said | moved
     assert Shift(55, 10).data({"at": None, "time": -1}) == {"at": None, "time": -1}
 
