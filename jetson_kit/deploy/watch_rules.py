@@ -19,6 +19,10 @@ from jetson_kit.watch.settings import WatchSettings, read_settings
 RULES_FILE = "watch.toml"
 CA_FILE = "broker-ca.pem"
 _NETWORK_CAMERA = re.compile(r"(rt[sm]ps?|https?)(\+\w+)*://|\$\{\w+\}\Z", re.IGNORECASE)
+# The name of a device or of a ROS topic may look like a key, and is none.
+_MAY_HOLD_SECRETS = re.compile(
+    r"\s*(gst:.*(pass\w*|pw)=|(?!\s*ros://).*://)", re.IGNORECASE | re.DOTALL
+)
 _SECRET_PLACES = re.compile(
     r"://[^:/]*:(.*)@"  # A password.
     r"|(?:pass\w*|pwd|pw|token|key|auth|secret|sig\w*|code)=([^&;]*)"
@@ -49,7 +53,7 @@ class PortableRules:
     @property
     def local_cameras(self) -> dict[int, str]:
         """The sources that are not on the network, by the camera's number."""
-        sources = enumerate((camera["source"].strip() for camera in self.tables["camera"]), 1)
+        sources = enumerate((camera.source for camera in self.settings.camera), 1)
         return {number: source for number, source in sources if not _NETWORK_CAMERA.match(source)}
 
     @property
@@ -79,7 +83,7 @@ def portable_rules(path: Path) -> PortableRules:
 def _secrets(tables: dict[str, Any]) -> Iterator[tuple[Any, str | int, str, str]]:
     """Where each one stands, a variable for it, and what it is."""
     for number, camera in enumerate(tables["camera"], 1):
-        if "://" in camera["source"] and _holds_secret(camera["source"]):
+        if _MAY_HOLD_SECRETS.match(camera["source"]) and _holds_secret(camera["source"]):
             name = camera.get("name") or _default_name(camera["source"]) or f"camera-{number}"
             if "name" not in camera:
                 is_taken = any(each.get("name") == name for each in tables["camera"])

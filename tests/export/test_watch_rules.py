@@ -34,6 +34,7 @@ def table_of(kind, address):
         ("camera", "rtsps://192.0.2.1:7441/Zq9"),
         ("camera", "rtmp://nvr/live/Zq9"),
         ("camera", "gst:rtspsrc location=rtsp://cam/live user-pw=Zq9"),
+        ("camera", "gst:rfbsrc host=desk password=Zq9 ! videoconvert"),
         ("mqtt", "kit:Zq9@broker"),
         ("webhook", "http://home:8123/api/webhook/Zq9"),
         ("webhook", "https://hooks.test/services/T1/B2/Zq9xT4mWp2"),
@@ -57,6 +58,7 @@ def test_a_typed_secret_becomes_a_variable(tmp_path, kind, address):
         ("camera", "rtmp://nvr/live/${KEY}"),
         ("camera", "/dev/v4l/by-id/usb-046d_HD_Pro_Webcam_C920_8A3B21F0-video-index0"),
         ("mqtt", "mqtt://kit:${PASSWORD}@broker:1883"),
+        ("camera", "ros:///zed/left/image_rect_color_downsampled"),
         ("mqtt", "broker:1883"),
         ("webhook", "https://alarms.test:8443/alerts?site=${SITE}"),
         ("notify", "${PHONE}"),
@@ -72,6 +74,11 @@ def test_a_camera_keeps_its_name_when_its_source_becomes_a_variable(tmp_path):
     cameras = [{"source": f"rtmp://nvr/live/{key}"} for key in ("one", "two")]
     names = [each["name"] for each in portable(tmp_path, camera=cameras).tables["camera"]]
     assert names == ["rtmp://nvr/live/***", "rtmp://nvr/live/*** (2)"]
+
+
+def test_a_pipeline_with_a_secret_is_still_no_network_camera(tmp_path):
+    rules = portable(tmp_path, **table_of("camera", "gst:rtspsrc location=rtsp://me:Zq9@cam/live"))
+    assert list(rules.local_cameras) == [1] and "Zq9" not in str(rules.files)
 
 
 def test_the_brokers_certificate_travels_but_no_private_key(tmp_path):
