@@ -12,7 +12,7 @@ from jetson_kit.host.files import write_record
 from jetson_kit.watch.settings.outputs import ReceiverSettings
 from jetson_kit.watch.sinks.base import QueuedEvent, Sink
 from jetson_kit.watch.sinks.delivery import DeliveryWorker
-from jetson_kit.watch.sinks.failures import Failure, Undelivered
+from jetson_kit.watch.sinks.failures import Failure, Undelivered, http_failure
 from jetson_kit.watch.sinks.outbox import Outbox
 from jetson_kit.watch.sinks.retries import MOST_COPIES
 from tests.delivery.site import check_of, running
@@ -59,6 +59,17 @@ def test_an_outage_of_any_kind_loses_nothing_and_keeps_the_order(tmp_path, fault
     receiver.fault = None
     receiver.run(1000)
     assert (receiver.accepted, receiver.worker.failure) == ([0, 1, 2], None)
+
+
+@pytest.mark.parametrize("status", [502, 522, 530])
+def test_an_alert_arrives_after_hours_of_a_proxy_without_its_server(tmp_path, status):
+    receiver = Receiver(tmp_path)
+    receiver.fault = http_failure(status, {}).kind
+    receiver.worker.post_event(alert(0))
+    receiver.run(6 * 3600, step=60)
+    receiver.fault = None
+    receiver.run(300, step=60)
+    assert receiver.accepted == [0]
 
 
 def test_a_receiver_that_never_confirms_gets_no_endless_copies(tmp_path):

@@ -49,7 +49,8 @@ _STATUSES = {
     (404, 405, 410, 501): (Failure.REFUSED, "there is no such address"),
     (413, 414, 431): (Failure.REJECTED, "the message is too large"),
     (429,): (Failure.LIMITED, "its limit on messages is reached"),
-    (408, 502, 503): (Failure.BUSY, "it is not available"),
+    # Cloudflare sends those over 520 when it could not pass the request on.
+    (408, 502, 503, 521, 522, 523, 525, 526, 530): (Failure.BUSY, "it is not available"),
 }
 
 
