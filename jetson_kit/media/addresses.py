@@ -15,7 +15,9 @@ _STREAM_CHOICE = re.compile(r"[?&_]((?:channel|camera|subtype)=\d{1,3})(?=[&_]|\
 # Makers' paths are short words and numbers, as in h264Preview_01_main. A key is not.
 _WORD_OR_NUMBER = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
 _LIKE_A_KEY = re.compile(
-    r"[a-z\d]{14}|[a-f\d]{8}|\d{6}|[^aeiouy\W\d_]{6}|key|token|secret|passw|[%+~!$]|.{28}", re.I
+    r"[a-z\d]{14}|[a-f\d]{8}|\d{6}|[^aeiouy\W\d_]{6}|key|token|secret|passw|[%+~!$]|.{28}"
+    r"|\A(?=.*\d)([a-z\d]{4}-){3}[a-z\d]{4}",
+    re.I,
 )
 _KEY_FOLLOWS = re.compile(r"(api.?|stream.?)?key|token|secret|auth|password", re.IGNORECASE)
 _IP_ADDRESS = re.compile(r"[\d.]+|\[.*")

@@ -26,6 +26,8 @@ from jetson_kit.media.cameras import find_camera
         ("rtmp://nvr/live/Zq9", "rtmp://nvr/live/***"),
         ("rtmps://nvr/Zq9", "rtmps://nvr/***"),
         ("rtsp://nvr:41234/Zq9xT4mW", "rtsp://nvr:41234/***"),
+        ("rtsp://nvr/live/abc1-23de-fa45-hijk", "rtsp://nvr/live/***"),
+        ("rtsp://nvr/back-door-left-side", "rtsp://nvr/back-door-left-side"),
         ("rtsp://nvr/token/Zq9/main", "rtsp://nvr/***/***/main"),
         ("http://nvr/Zq9kfjeiaudmeoqia/mjpeg/home/door", "http://nvr/***/mjpeg/home/door"),
         ("rtsp://john.doe:1234/Zq9@cam", "rtsp://cam"),
