@@ -7,10 +7,12 @@ from pathlib import Path
 
 from jetson_kit.find.footage import Footage, Part
 from jetson_kit.find.results import FoundEvent, SourceCoverage, Unsearched
+from jetson_kit.media.drawing import draw_outline
 from jetson_kit.watch.events import CheckResult, Outage
 from jetson_kit.watch.history.coverage import NOT_RUNNING, Span, unwatched
 from jetson_kit.watch.sampling.frames import SAMPLE_S, Frame
 from jetson_kit.watch.settings import Rule
+from jetson_kit.watch.settings.regions import outline
 
 MOST_MISSES = 3
 
@@ -114,13 +116,13 @@ class Findings:
         sighting = self._sighting
         if check.answer == check.rule.when:
             if sighting is None or _strength(check) > sighting.strength:
-                best = _Sighting(self._footage, changed_s, check, frame.jpeg(_PICTURE_EDGE))
+                best = _Sighting(self._footage, changed_s, check, _picture(frame, check))
                 sighting = replace(sighting, best=check, jpeg=best.jpeg) if sighting else best
             self._sighting = replace(sighting, is_event=sighting.is_event or check.alert == "yes")
         elif not (sighting and sighting.is_event and check.alert == "yes"):
             self._end_sighting(changed_s)
             if check.score is not None and self._misses.would_take(check):
-                miss = _Sighting(self._footage, check.offset_s, check, frame.jpeg(_PICTURE_EDGE))
+                miss = _Sighting(self._footage, check.offset_s, check, _picture(frame, check))
                 self._misses.add(miss, check.offset_s)
 
     def end(self, offset_s: float) -> None:
@@ -170,6 +172,14 @@ class Findings:
             self._on_event(sighting.found(offset_s, self._save))
         elif sighting:
             self._misses.add(sighting, offset_s)
+
+
+def _picture(frame: Frame, check: CheckResult) -> bytes:
+    """What only a close-up showed is too small to find without a mark."""
+    if check.close_up:
+        small = frame.compressed(_PICTURE_EDGE).picture()
+        frame = replace(frame, pixels=draw_outline(small, outline(check.close_up), "close-up"))
+    return frame.jpeg(_PICTURE_EDGE)
 
 
 def _changed_s(check: CheckResult) -> float:

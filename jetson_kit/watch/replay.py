@@ -21,6 +21,8 @@ from jetson_kit.watch.settings.sources import WatchedSource
 Answer = Callable[[Rule, View], Judgement]
 
 _SETTLES_S = 1.5
+# Hours begin on a minute, and the offsets of the journal are POSIX times.
+_MINUTE_S = 60
 
 
 def replay(
@@ -51,6 +53,8 @@ class _Player:
     def __init__(self, source: WatchedSource, rules: Sequence[Rule], answer: Answer) -> None:
         self._source, self._answer = source, answer
         self._rules = [rule.model_copy(update={"cameras": None}) for rule in rules]
+        self._has_hours = any(rule.hours for rule in rules)
+        self._shown_s = 0.0
         self._now = Now(0, utc_now())
         self._monitor = Monitor(self._now, explains=False)
         self._again_s: dict[int, float] = {}
@@ -69,6 +73,7 @@ class _Player:
         first = replace(still.frame, pixels=still.frame.video())
         at_s = first.offset_s
         while True:
+            self._shown_s = at_s
             later = first.time + timedelta(seconds=at_s - first.offset_s)
             yield from self._send(
                 self._sampler.sample(replace(first, time=later, offset_s=at_s), 0)
@@ -78,6 +83,8 @@ class _Player:
             asked_s = min(
                 (each for each in self._again_s.values() if each > at_s), default=math.inf
             )
+            if self._has_hours:
+                asked_s = min(asked_s, (at_s // _MINUTE_S + 1) * _MINUTE_S)
             is_settled = at_s > first.offset_s + _SETTLES_S
             at_s = min(max(asked_s if is_settled else 0, at_s + SAMPLE_S), still.until_s)
         # The frame was selected once already, so it must not be passed over for the next.
@@ -102,7 +109,7 @@ class _Player:
                     self._sampler = Sampler(effect)
                 elif isinstance(effect, LookAgain):
                     self._sampler.obey(effect)
-                    self._again_s[effect.rule] = effect.offset_s or 0
+                    self._again_s[effect.rule] = effect.offset_s or self._shown_s + SAMPLE_S
                 elif isinstance(effect, WatchEvent):
                     yield effect
                     if isinstance(effect, AlertRaised | AlertCleared):

@@ -16,9 +16,10 @@ from jetson_kit.watch.history.folders import watcher_folder
 from jetson_kit.watch.journal.reader import JournalReader
 from jetson_kit.watch.settings import Rule
 from tests.testbed import wait_until
-from tests.watch.helpers import RULE, Watching
-from tests.watch.world import MONDAY_NOON, World, red_during, settings_for
+from tests.watch.helpers import GREY, RED, RULE, Watching, scene
+from tests.watch.world import MONDAY_NOON, World, once_a_second, red_during, settings_for
 
+KEEP = {"keep": "7d"}
 RED_THINGS = Rule(name="red", alert=RULE[1])
 
 
@@ -37,7 +38,7 @@ def seconds_of(stretches):
 def searching(home, model):
     """Camera a has no rule. A visitor is there when the watch stops at 20, and after it at 30."""
     view = red_during((3, 9), (16, 34))
-    world = World(watcher_folder(home, "site"), settings_for((), journal={"keep": "7d"}))
+    world = World(watcher_folder(home, "site"), settings_for((), journal=KEEP))
     world.play(20, view).stop().now = 30
     world.boot().play(40, view).stop()
     model.scores = True
@@ -61,6 +62,40 @@ def test_events_arrive_with_true_times_and_none_spans_what_was_not_kept(searchin
     assert seconds_of(searching(since=5, until=18).events) == [(5, 9), (16, 18)]
     long_enough = Rule.model_validate({"name": "red", "alert": RULE[1], "for": "5s"})
     assert seconds_of(searching(long_enough).events) == [(3, 9)]
+
+
+def test_what_stands_there_when_a_rules_hours_begin_is_found_from_then(home, model):
+    settings = settings_for((), [{"name": "a", "detect_blindness": False}], journal=KEEP)
+    world = World(watcher_folder(home, "site"), settings, start=at(-40))
+    world.play(90, once_a_second(red_during((10, 80)))).stop()
+    rule = Rule.model_validate({"name": "red", "alert": RULE[1], "hours": "12:00-13:00"})
+    result = search_journal(home, "site", rule, url=model.url, since=at(-39), until=at(49))
+    assert seconds_of(result.events) == [(0, 40)]
+    assert seconds_of(result.coverage[0].unsearched) == [(-39, 0)]
+
+
+def test_the_journal_keeps_what_only_a_rules_own_region_and_zoom_would_notice(home, model):
+    def view(now):
+        pixels = scene()
+        pixels[100:102, 200:202] = RED if 3 <= now < 7 else GREY
+        return pixels
+
+    def reply(request, body):
+        answer(request, body)
+        pixels = np.asarray(model.pictures[-1], int) if body else None
+        is_red = body and (pixels[..., 0] - pixels[..., 1] > 30).sum() > 100
+        model.text = "Yes." if is_red else "No."
+        return answer(request, body)
+
+    answer, model.reply = model.reply, reply
+    cameras = [{"name": "a", "region": [0, 0, 0.5, 1]}]
+    settings = settings_for([{"zoom": True, "region": [0.5, 0, 1, 1]}], cameras, journal=KEEP)
+    World(watcher_folder(home, "site"), settings).play(10, view).stop()
+    result = search_journal(home, "site", settings.rule[0], settings.camera, url=model.url)
+    assert seconds_of(result.events) == [(3, 7)]
+    # The scene is grey and red, so what is blue or green in it is the mark.
+    marked = np.asarray(Image.open(result.events[0].picture), int)
+    assert (abs(marked[..., 1] - marked[..., 2]) > 60).sum() > 50
 
 
 def test_a_search_tells_its_progress_and_can_be_stopped(searching, monkeypatch):

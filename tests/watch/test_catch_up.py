@@ -99,6 +99,37 @@ def test_a_busy_server_raises_every_visit_for_two_cameras_and_ten_rules(tmp_path
     assert len(world.alerts()) == len(world.alerts("cleared")) == 100
 
 
+class Crowded(World):
+    """Steady motion selects a frame every 1.4 s, and a check takes as long as three of them."""
+
+    def __init__(self, folder, rule, is_there):
+        self.is_there = is_there
+        super().__init__(folder, settings_for([rule]), check_s=4.2)
+
+    def score(self, check, place):
+        return 0.9 if self.is_there(round(check.view.frame.offset_s / 1.4)) else 0.1
+
+
+@pytest.mark.parametrize("rule", [{"debounce": 2}, {"for": 3}])
+def test_a_no_that_was_skipped_under_load_breaks_debounce_and_for(tmp_path, rule):
+    world = Crowded(tmp_path, rule, lambda number: number % 3 == 2).play(30, restless)
+    assert [line.answer for line in world.lines if not line.late][:3] == ["no", "yes", "yes"]
+    assert world.alerts() == []
+
+
+def test_a_yes_that_was_skipped_under_load_holds_back_a_clear(tmp_path):
+    world = Crowded(tmp_path, {"debounce": 2}, lambda number: number not in (14, 17))
+    assert [line.answer for line in world.play(42, restless).lines].count("no") == 2
+    assert (len(world.alerts()), world.alerts("cleared")) == (1, [])
+
+
+@pytest.mark.parametrize(("rule", "within_s"), [({"debounce": 2}, 18), ({"for": 20}, 52)])
+def test_an_alert_waits_for_only_a_few_frames_of_a_long_backlog(tmp_path, rule, within_s):
+    world = Crowded(tmp_path, rule, lambda number: True).play(within_s, restless)
+    assert (len(world.alerts()), world.state().alert) == (1, "yes")
+    assert world.state().backlog > 5
+
+
 @pytest.mark.parametrize("bound", ["size", "count", "off", "disk"])
 def test_what_is_dropped_is_recorded_as_a_gap(tmp_path, monkeypatch, bound):
     if bound == "count":
@@ -175,7 +206,7 @@ def test_any_order_of_answers_gives_each_visit_its_alert(frames, debounce, coold
                 each for each in timeline.unanswered() if each.offset_s < timeline.answered_s
             ]:
                 level = timeline.current.level
-                late[0].judgement = Judgement(frames[late[0].offset_s][0])
+                timeline.answer_late(late[0], Judgement(frames[late[0].offset_s][0]))
                 events += timeline.catch_up()
                 assert timeline.current.level == level
     retimed = [each for each in events if isinstance(each, AlertRetimed) and each.began]
@@ -191,5 +222,4 @@ def test_any_order_of_answers_gives_each_visit_its_alert(frames, debounce, coold
     times = sorted(began_s.get(each.id, each.offset_s) for each in raised)
     assert all(later - earlier >= cooldown for earlier, later in pairwise(times))
     if not cooldown:
-        # With a debounce, fresh checks may also join two frames that a skipped one lay between.
-        assert len(raised) == visits if debounce == 1 else len(raised) >= visits
+        assert len(raised) == visits

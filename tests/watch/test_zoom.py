@@ -64,6 +64,15 @@ def test_close_ups_outlast_an_outage_and_a_restart(tmp_path):
     assert [ended for _, ended in world.boot().play(10, far_visitor(2, 6)).visits()] == [6]
 
 
+@pytest.mark.parametrize("end", [World.stop, World.kill])
+def test_a_restart_gives_no_all_clear_beside_a_small_visitor_who_stands_still(tmp_path, end):
+    view = far_visitor(2, 13)
+    world = end(ShortSighted(tmp_path, {}).play(6, view)).boot().play(12, view)
+    assert ([ended for _, ended in world.visits()], world.state().alert) == ([None], "yes")
+    assert [ended for _, ended in world.play(15, view).visits()] == [13]
+    assert world.stop().boot().journal.left_behind(["a"], world.present()) == []
+
+
 def test_a_close_up_keeps_to_the_region(tmp_path):
     world = ShortSighted(tmp_path, {"region": [0, 0, 0.7, 1]}).play(5, far_visitor(2, 6))
     assert (world.visits(), world.shapes) == ([], set())

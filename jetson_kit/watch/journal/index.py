@@ -116,12 +116,12 @@ def read_entry(id_: str, text: str, frames: HeldFrames | None) -> Entry:
     entry = Entry(id_, time_of(fields["time"]), fields["offset_s"], 0, frames)
     for name in _PLAIN_FIELDS:
         setattr(entry, name, fields[name])
-    entry.places = tuple(map(_corners, fields["places"]))
+    entry.places = tuple(map(corners, fields["places"]))
     if fields["unchanged_s"] is not None:
         entry.unchanged_s = fields["unchanged_s"]
     if judged := fields["judgement"]:
         place = judged["close_up"]
-        entry.judgement = Judgement(**{**judged, "close_up": place and _corners(place)})
+        entry.judgement = Judgement(**{**judged, "close_up": place and corners(place)})
     return entry
 
 
@@ -134,6 +134,6 @@ def read_gap(source: str, rule: str, text: str) -> Gap:
     return Gap(source, rule, time_of(began), time_of(ended), frames, message)
 
 
-def _corners(numbers: Sequence[Any]) -> tuple[float, float, float, float]:
+def corners(numbers: Sequence[Any]) -> tuple[float, float, float, float]:
     left, top, right, bottom = map(float, numbers)
     return left, top, right, bottom

@@ -32,7 +32,7 @@ _WAITING_QUALITY, _KEPT_QUALITY = 90, 80
 _SWEEP_EVERY_S = 5.0
 _NEEDED = float("inf")
 """The worth of a frame that may not be dropped."""
-_GAP = "gap"
+_GAP, _PLACE = "gap", "place"
 _LOST = "The watch stopped before this frame was on disk."
 _DISK_FULL = "The journal keeps no new frames, because its disk is nearly full."
 _WORN = "The journal has written as much as it may in a day."
@@ -78,11 +78,13 @@ class Journal:
             entries = [
                 index.read_entry(id_, body, held.get(frame or ""))
                 for id_, (frame, body) in saved.items()
-                if id_ != _GAP
+                if id_ not in (_GAP, _PLACE)
             ]
             entries.sort(key=lambda entry: entry.offset_s)
             gaps += _mark_lost(key, entries)
-            backlogs.append(Backlog(*key[:2], tuple(json.loads(key[2])), entries, _joined(gaps)))
+            place = index.corners(json.loads(saved[_PLACE][1])) if _PLACE in saved else None
+            meant = tuple(json.loads(key[2]))
+            backlogs.append(Backlog(*key[:2], meant, entries, _joined(gaps), place))
         return backlogs
 
     def hear(self, news: JournalNews) -> None:
@@ -234,7 +236,11 @@ def _text(name: str) -> str:
 
 def _rows(backlog: Backlog) -> dict[str, tuple[str | None, str]]:
     rows = {e.id: (e.frames.id if e.frames else None, index.entry_text(e)) for e in backlog.entries}
-    return rows | ({_GAP: (None, index.gap_text(backlog.gap))} if backlog.gap else {})
+    if backlog.gap:
+        rows[_GAP] = None, index.gap_text(backlog.gap)
+    if backlog.trouble_at:
+        rows[_PLACE] = None, json.dumps(backlog.trouble_at)
+    return rows
 
 
 def _changes(

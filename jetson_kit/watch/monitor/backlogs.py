@@ -38,14 +38,15 @@ def to_save(stream: RuleStream, now: float, *, at_once: bool) -> Backlog | None:
     entries = stream.timeline.unsettled()
     since = min((each.read_at for each in entries if each.judgement is None), default=-math.inf)
     has_waited = at_once or now - since >= _SAVE_AFTER_S
-    if entries and not (has_waited or stream.is_saved or stream.gap):
+    if entries and not (has_waited or stream.is_saved or stream.gap or stream.trouble_at):
         return None
-    was_saved, stream.is_saved = stream.is_saved, bool(entries or stream.gap)
+    was_saved, stream.is_saved = stream.is_saved, bool(entries or stream.gap or stream.trouble_at)
     stream.is_changed = False
     if not (was_saved or stream.is_saved):
         return None
     names = stream.source.name, stream.rule.name
-    return Backlog(*names, meaning(stream.rule), tuple(map(copy.copy, entries)), stream.gap)
+    copies = tuple(map(copy.copy, entries))
+    return Backlog(*names, meaning(stream.rule), copies, stream.gap, stream.trouble_at)
 
 
 def restore(stream: RuleStream, backlog: Backlog | None, alert: OpenAlert | None, now: Now) -> None:
@@ -59,6 +60,7 @@ def restore(stream: RuleStream, backlog: Backlog | None, alert: OpenAlert | None
         stream.raised = CheckResult(
             *(stream.source.name, stream.rule, alert.time, 0), event="raised", id=alert.id
         )
+    stream.trouble_at = backlog.trouble_at if backlog else None
     if backlog and (gap := backlog.gap):
         stream.record_gap(gap.began, gap.ended, gap.message, gap.frames)
     if backlog or alert:

@@ -170,13 +170,11 @@ class Checker:
             reports.post(Scored(entry.id, stream.rule.name, judgement.score))
         transition, doubt = None, None
         if late := job.late or entry.offset_s < timeline.answered_s:
-            entry.judgement = judgement
+            timeline.answer_late(entry, judgement)
         else:
             transition = timeline.answer_fresh(entry, judgement)
             stream.latest_read_at, doubt = entry.read_at, self._doubt(job)
-        if not late or judgement.close_up:
-            stays = judgement.verdict == stream.rule.when and stream.trouble_at
-            stream.trouble_at = judgement.close_up or stays or None
+        stream.follow_trouble(judgement, late=late)
         line = replace(reports.line_about(stream, entry, judgement), late=late)
         reports.publish(stream, replace(line, asked=True, check_s=job.took_s), transition)
         has_raised = reports.catch_up(stream)

@@ -15,6 +15,7 @@ from jetson_kit.watch.sampling.feeds import FeedMessage, ReadOn
 from jetson_kit.watch.sampling.frames import HeldFrames
 from jetson_kit.watch.sampling.sampler import LookAgain, Watch
 from jetson_kit.watch.settings import Rule, WatchSettings
+from jetson_kit.watch.settings.regions import Corners
 from jetson_kit.watch.settings.sources import WatchedSource
 
 # For the workers.
@@ -86,6 +87,8 @@ class Backlog:
     meaning: tuple[str | None, str | None, str]
     entries: Sequence[Entry] = ()
     gap: Gap | None = None
+    trouble_at: Corners | None = None
+    """A new run takes what stands still for part of the view, and would not look closely at it."""
 
 
 @dataclass(frozen=True)

@@ -113,7 +113,12 @@ class RuleStream:
         return entry
 
     def fresh(self, now: float) -> Entry | None:
-        """The newest scene, from the frame in which it came, so that its time is true."""
+        """The newest scene, from the frame in which it came, so that its time is true.
+
+        Before it come the skipped frames for which an alert waits.
+        """
+        if awaited := [each for each in self.timeline.awaited() if not each.is_taken]:
+            return awaited[0]
         same_scene = None
         for entry in self._newer_than_the_answer():
             if entry.is_taken:
@@ -145,6 +150,15 @@ class RuleStream:
         if known is None or any(holds(each, known) for each in entry.places):
             return entry.places
         return known, *entry.places
+
+    def follow_trouble(self, judgement: Judgement, *, late: bool) -> None:
+        """An older frame's place must not displace that of a visitor who is there now."""
+        if late:
+            self.trouble_at = self.trouble_at or judgement.close_up
+        elif judgement.verdict == self.rule.when or self.timeline.current.is_open:
+            self.trouble_at = judgement.close_up or self.trouble_at
+        else:
+            self.trouble_at = None
 
     def record_gap(self, began: datetime, ended: datetime, why: str, frames: int = 1) -> None:
         """Drops come in floods, so they are summed until the next report."""

@@ -22,6 +22,8 @@ from jetson_kit.watch.settings import Rule
 from jetson_kit.watch.settings.regions import Corners
 
 _CLIP_S = 4.0
+# Constant motion can skip hundreds of frames in a long `for`, and its alert must still go out.
+_MOST_AWAITED = 3
 
 
 @dataclass(eq=False)
@@ -119,6 +121,8 @@ class Timeline:
         self._cooldown_from_s = -math.inf
         self._reported: Entry | None = None
         self._held: HeldVisit | None = None
+        self._awaited: tuple[float, list[Entry]] = -math.inf, []
+        """The start of a streak, and the frames that were skipped in it and could break it."""
 
     def add(self, entry: Entry) -> None:
         index = len(self.entries)
@@ -152,12 +156,21 @@ class Timeline:
 
     def answer_fresh(self, entry: Entry, judgement: Judgement) -> Transition | None:
         entry.judgement, self.answered_s = judgement, entry.offset_s
-        frames, was_open = entry.frames, self.current.is_open
+        frames, before = entry.frames, self.current
         if self.rule.alert is None:
             entry.frames = None
             return None
         self.current, event = advance(self.current, judgement.verdict, entry.offset_s, self.rule)
-        if event or judgement.verdict != self.rule.when or (was_open and self._repeats(entry)):
+        if event and self._awaited[0] != self.current.since_s:
+            self._awaited = self.current.since_s, self._skipped(entry, event)
+        if event and self.awaited():
+            streak = self.current
+            self.current = replace(
+                before, latest=streak.latest, streak=streak.streak, since_s=streak.since_s
+            )
+            event = None
+        is_repeat = before.is_open and self._repeats(entry)
+        if event or judgement.verdict != self.rule.when or is_repeat:
             entry.frames = None
         if event is None:
             return None
@@ -166,6 +179,26 @@ class Timeline:
         self.alert_id = transition.id if event == "raised" else None
         entry.raised, entry.cleared = self.alert_id, ended
         return transition
+
+    def answer_late(self, entry: Entry, judgement: Judgement) -> None:
+        """One that contradicts the streak around it makes that start again after it."""
+        entry.judgement, state = judgement, self.current
+        is_trouble = judgement.verdict == self.rule.when
+        if "unknown" in (judgement.verdict, state.latest) or is_trouble == (state.latest == "yes"):
+            return
+        later = [e for e in self.entries if e.offset_s > entry.offset_s and e.judgement]
+        if later and entry.offset_s > state.since_s:
+            streak = min(len(later), state.streak)
+            self.current = replace(state, streak=streak, since_s=later[0].offset_s)
+
+    def awaited(self) -> list[Entry]:
+        """The skipped frames for which a raise or a clear waits. One that fails holds up none."""
+        since_s, skipped = self._awaited
+        return [
+            each
+            for each in (skipped if since_s == self.current.since_s else ())
+            if each.judgement is None and each.failed_after is None and each in self.entries
+        ]
 
     def unanswered(self) -> list[Entry]:
         return [entry for entry in self.entries if entry.judgement is None]
@@ -230,6 +263,19 @@ class Timeline:
 
     def _is_caught_up(self) -> bool:
         return not self.entries or self.entries[0].offset_s > self.answered_s
+
+    def _skipped(self, last: Entry, event: AlertEvent) -> list[Entry]:
+        """For `debounce`, the frames just before it. For `for`, the scenes that lasted longest."""
+        streak = [
+            each
+            for each in self.entries
+            if self.current.since_s < each.offset_s <= last.offset_s
+            if each.judgement or each.is_new_scene
+        ]
+        lasted_s = {a: b.offset_s - a.offset_s for a, b in pairwise(streak) if not a.judgement}
+        longest = sorted(lasted_s, key=lasted_s.__getitem__, reverse=True)
+        is_timed = event == "raised" and self.rule.hold
+        return streak[-self.rule.debounce : -1] + (longest[:_MOST_AWAITED] if is_timed else [])
 
     def _repeats(self, entry: Entry) -> bool:
         """Whether the frame before it shows the same trouble, and can serve as its evidence."""

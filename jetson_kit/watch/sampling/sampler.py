@@ -16,8 +16,8 @@ from jetson_kit.watch.sampling.change import FINE, Cells, Shrinker, watched_cell
 from jetson_kit.watch.sampling.frames import SAMPLE_S, Frame, HeldFrames, RecentFrames
 from jetson_kit.watch.sampling.picker import ChangePicker, IntervalPicker, SelectedFrame, Trigger
 from jetson_kit.watch.sampling.places import PlaceFinder
-from jetson_kit.watch.settings import CameraSettings, Rule
-from jetson_kit.watch.settings.regions import WHOLE, Corners
+from jetson_kit.watch.settings import Rule
+from jetson_kit.watch.settings.regions import WHOLE, Corners, Region
 from jetson_kit.watch.settings.sources import WatchedSource
 
 JOURNAL = 0
@@ -82,21 +82,22 @@ class Sampled:
 
 
 class _Selector:
-    """Selects for one rule, or for the journal."""
+    """Selects for one rule, or for the journal, which keeps all that a rule would notice."""
 
-    def __init__(self, key: int, camera: CameraSettings, rule: Rule | None) -> None:
-        self.key, self.rule = key, rule
+    def __init__(self, key: int, watch: Watch) -> None:
+        camera, rule = watch.source.settings, watch.rules.get(key)
+        self.key, self.rule, self.sight = key, rule, _sight(key, watch)
         self.window = rule.window if rule else None
-        self.zooms = bool(rule and rule.alert and rule.zoom)
-        region = (rule and rule.region) or camera.region
-        watched = watched_cells(region, camera.ignore, FINE if self.zooms else 1)
+        regions, self.zooms = self.sight
+        fineness = FINE if self.zooms else 1
+        watched = np.logical_or.reduce([watched_cells(r, camera.ignore, fineness) for r in regions])
         heartbeat_s = camera.heartbeat if rule else _JOURNAL_HEARTBEAT_S
         self.picker: IntervalPicker[_Shot] | ChangePicker[_Shot] = (
             IntervalPicker(camera.every)
             if camera.every
             else ChangePicker(watched, heartbeat_s, camera.sensitivity, self.window)
         )
-        self._places = PlaceFinder(watched, camera.sensitivity) if self.zooms else None
+        self._places = PlaceFinder(watched, camera.sensitivity) if rule and self.zooms else None
 
     def see(self, frames: HeldFrames, cells: Cells) -> Selection | None:
         offset_s = frames.frame.offset_s
@@ -191,8 +192,9 @@ class Sampler:
         wanted: dict[int, Rule | None] = {**watch.rules, **({JOURNAL: None} if watch.keeps else {})}
         self._selectors = {
             key: known
-            if (known := self._selectors.get(key)) and _asked(known.rule) == _asked(rule)
-            else _Selector(key, watch.source.settings, rule)
+            if (known := self._selectors.get(key))
+            and (_asked(known.rule), known.sight) == (_asked(rule), _sight(key, watch))
+            else _Selector(key, watch)
             for key, rule in wanted.items()
         }
         self._recent.seconds = max((each.window or 0 for each in watch.rules.values()), default=0)
@@ -204,8 +206,7 @@ class Sampler:
         return BlindnessDetector(watched_cells(WHOLE, source.settings.ignore), live=source.is_live)
 
     def _restart(self, selector: _Selector) -> None:
-        settings = self.watch.source.settings
-        self._selectors[selector.key] = _Selector(selector.key, settings, selector.rule)
+        self._selectors[selector.key] = _Selector(selector.key, self.watch)
 
     def _seeing(self) -> list[_Selector]:
         return [
@@ -244,6 +245,14 @@ class Sampler:
                 return True
         self._distinct = offset_s, cells
         return False
+
+
+def _sight(key: int, watch: Watch) -> tuple[set[Region], bool]:
+    """The regions in which a change counts, and whether a small one does."""
+    own = watch.source.settings.region
+    rules = watch.rules.values() if key == JOURNAL else [watch.rules[key]]
+    regions = {rule.region or own for rule in rules} | ({own} if key == JOURNAL else set())
+    return regions, any(rule.zoom for rule in rules)
 
 
 def _sees_blind(selector: _Selector) -> bool:
