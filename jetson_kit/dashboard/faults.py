@@ -1,12 +1,13 @@
 """What keeps the rules from doing their job now, in the words that the page shows. Pure."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
 
 from jetson_kit.dashboard.refusals import sentence
 from jetson_kit.errors import KitError
+from jetson_kit.watch.history.problems import Problem, is_resting
 from jetson_kit.watch.state import CameraState, WatchSnapshot
 
 Tone = Literal["", "good", "warn", "bad"]
@@ -25,6 +26,11 @@ _CAMERA_STATES = {
     "black": "has a black picture",
     "covered": "is covered",
     "frozen": "is frozen",
+}
+_PROBLEMS: dict[str, tuple[str, Tone]] = {
+    "output": ("Alerts are not being delivered", "bad"),
+    "disk": ("Alerts or pictures may not be stored", "warn"),
+    "rule": ("A rule has got worse", "warn"),
 }
 
 
@@ -56,8 +62,9 @@ def model_fault(server: Mapping[str, Any], snapshot: WatchSnapshot) -> Fault | N
 
 
 def other_faults(
-    snapshot: WatchSnapshot, settings_problem: KitError | None, worse_rules: Mapping[str, str]
+    snapshot: WatchSnapshot, settings_problem: KitError | None, problems: Iterable[Problem]
 ) -> Iterator[Fault]:
+    """`problems` are those of `status`, which knows of more than the snapshot does."""
     if problem := settings_problem:
         lines = problem.message, *problem.evidence, "The rules from before that edit keep running."
         yield Fault("settings", "The rules file has a mistake", "bad", lines, problem.next_step)
@@ -68,18 +75,18 @@ def other_faults(
             f"{snapshot.needed_per_s:.1f}. Alerts may be late."
         )
         yield Fault("load", "The board cannot keep up", "warn", (load,))
-    if snapshot.journal_error:
-        title = "Pictures cannot be stored"
-        yield Fault("journal", title, "warn", (sentence(snapshot.journal_error),))
     if not snapshot.clock_trusted:
         effect = "Every rule is checked at all hours until it is set."
         yield Fault("clock", "The board's clock is wrong", "warn", (effect,), "timedatectl")
-    for name, why in worse_rules.items():
-        yield Fault(f"rule {name}", f"The rule {name} has got worse", "warn", (why,))
+    # A full disk may also keep the figures of `status` from being written.
+    found = [*problems, Problem("disk", snapshot.journal_error or "")]
+    for kind, (title, tone) in _PROBLEMS.items():
+        if said := {sentence(e.message): None for e in found if e.kind == kind and e.message}:
+            yield Fault(kind, title, tone, tuple(said))
 
 
 def _camera_fault(camera: CameraState) -> Fault | None:
-    if not (words := _CAMERA_STATES.get(camera.status)):
+    if not (words := _CAMERA_STATES.get(camera.status)) or is_resting(camera.document()):
         return None
     lines = (camera.message,) if camera.message else ()
     title, key = f"{camera.name} {words}", f"camera {camera.name}"

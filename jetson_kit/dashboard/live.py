@@ -1,5 +1,6 @@
 """The state that the page reads once a second."""
 
+import os
 import time
 from contextlib import suppress
 from dataclasses import asdict, dataclass
@@ -13,10 +14,11 @@ from jetson_kit.dashboard.labels import LabelStore
 from jetson_kit.dashboard.pictures import LivePictures
 from jetson_kit.dashboard.rules_file import Contents, RulesFile
 from jetson_kit.errors import KitError
-from jetson_kit.evaluation.retest import problems
 from jetson_kit.host.home import Home
 from jetson_kit.watch.engine import RuleEngine
+from jetson_kit.watch.history.problems import Problem, disk_problems, watch_problems
 from jetson_kit.watch.history.reader import History
+from jetson_kit.watch.history.running import running_watches
 from jetson_kit.watch.on_demand import server_url
 from jetson_kit.watch.settings.sources import BROWSER
 from jetson_kit.watch.state import CameraState, RuleState, WatchSnapshot
@@ -38,8 +40,7 @@ class LiveState:
         snapshot, (contents, problem) = self.engine.snapshot(), self.file.view()
         server = self.server.state(server_url(self.engine))
         model = model_fault(server, snapshot)
-        worse = problems(self.home, self.name)
-        faults = [*filter(None, [model]), *other_faults(snapshot, problem, worse)]
+        faults = [*filter(None, [model]), *other_faults(snapshot, problem, self._problems())]
         in_browser = {
             each["name"] for each in contents.shown["camera"] if each["address"].startswith(BROWSER)
         }
@@ -66,6 +67,11 @@ class LiveState:
             "settings": self._settings(contents, snapshot),
             "machine": machine_state() | {"pictures_encoded": self.pictures.encoded},
         }
+
+    def _problems(self) -> list[Problem]:
+        own = (each for each in running_watches(self.home, self.name) if each["pid"] == os.getpid())
+        found = [problem for figures in own for problem in watch_problems(figures)]
+        return [*found, *disk_problems(self.home.state)]
 
     def _open_alerts(self, snapshot: WatchSnapshot) -> list[dict[str, Any]]:
         """The engine says which are open. The history, if it has them, adds picture and review."""

@@ -27,11 +27,6 @@ class _StoppedError(Exception):
     pass
 
 
-def problems(home: Home, watcher: str) -> dict[str, str]:
-    """A sentence for each of the watcher's rules that got worse."""
-    return Retests(home, watcher).problems()
-
-
 def what_changed(rule: "Rule", setup: "Setup") -> str | None:
     """None for a rule that runs as it was fitted, or that never was."""
     if not (fitted := rule.fitted):

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timezone
 from pathlib import Path
 
+from jetson_kit.errors import InputError
 from jetson_kit.evaluation.cases import Case, Scene
 from jetson_kit.evaluation.labels import Truth
 from jetson_kit.evaluation.model import ModelUnderTest, TimedAnswer
@@ -46,7 +47,10 @@ class ScoredFrame:
 
 def file_key(path: Path) -> list[object]:
     """Changes with the file."""
-    found = path.stat()
+    try:
+        found = path.stat()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     return [str(path.resolve()), found.st_size, found.st_mtime_ns]
 
 

@@ -63,6 +63,8 @@ def teach(
         learned, changes = wording.learned(rule, better.rule), _changes(rule, better.rule)
         cost, toml = wording.cost(better), toml_of(better.rule)
         offer = Offer("questions", learned, cost, better.held_out, True, changes, toml)
+        # The search's own figure is that of a fitted threshold, which is not the page's "Now".
+        summary = "Another way to ask makes fewer mistakes on these pictures."
     elif (fitted := tested.fitted) and (after := _threshold_gain(result, cases, model)):
         learned = [f"Take a score of {fitted.threshold:.8g} or more as a yes."]
         cost, changes = "A check takes as long as before.", _changes(rule, fitted)
@@ -71,6 +73,8 @@ def teach(
         summary = "Another threshold makes fewer mistakes on these pictures."
     elif result.current.accuracy == 1:
         summary = "The rule already gets all of these right."
+    if rule.zoom:
+        summary += f" {wording.NO_CLOSE_UPS}"
     needed = confidence(result, offer.after if offer else result.current)["labels_needed"]
     return Lesson(summary, result.samples, result.positives, result.current, needed, offer)
 

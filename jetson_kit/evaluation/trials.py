@@ -84,8 +84,11 @@ def _questions_on(case: Case, stretch: Interval, model: ModelUnderTest) -> list[
         picture = prepare([frame], region, rule.max_pixels)
         return ask_for_questions(model.client, rule.question, picture)
 
-    key = ["questions", file_key(path), middle_s, region, rule.max_pixels, rule.question]
-    return model.once(key, ask)
+    try:
+        file = file_key(path)
+    except InputError:
+        return []
+    return model.once(["questions", file, middle_s, region, rule.max_pixels, rule.question], ask)
 
 
 def _smaller_size(case: Case, model: ModelUnderTest) -> int | None:

@@ -14,6 +14,10 @@ CAUTION = (
     "Use the rule only if its questions are about what you want to catch."
 )
 
+NO_CLOSE_UPS = (
+    "A picture shows no motion, so this rule's close-ups are not tested on it. Use clips for that."
+)
+
 _BACKWARDS_AUC = 0.25
 
 
@@ -137,6 +141,8 @@ def warnings_for(result: RuleResult) -> list[str]:
         found.append("No examples could be held out, so these figures flatter the threshold.")
     elif result.held_out_by == "stretch":
         found.append("The threshold was judged on other parts of the same clips. Add more clips.")
+    if result.rule.zoom and any(frame.case.duration_s is None for frame, _ in result.answers):
+        found.append(NO_CLOSE_UPS)
     if result.unknown:
         found.append(
             f"{result.unknown} answers were unknown (a black or covered picture, or an unclear "

@@ -15,9 +15,12 @@ from jetson_kit.evaluation.labels import Label
 from jetson_kit.evaluation.model import ModelUnderTest
 from jetson_kit.evaluation.proposals import question_about
 from jetson_kit.evaluation.teaching import teach
+from jetson_kit.evaluation.wording import NO_CLOSE_UPS
+from jetson_kit.events import Progress
 from jetson_kit.host.home import Home
 from jetson_kit.watch.events import RulesApplied
 from jetson_kit.watch.history.problems import watch_problems
+from jetson_kit.watch.history.retests import Retests
 from jetson_kit.watch.settings import Rule, read_settings
 from tests.client import scripted
 from tests.testbed import wait_until
@@ -216,6 +219,26 @@ def test_a_threshold_alone_is_offered_from_the_first_labels_on(spaces, model, tm
             assert lesson.before.false_alerts and lesson.offer.changes["threshold"] == 0.5
 
 
+def test_pictures_are_said_not_to_test_a_close_up(run_eval, spaces, model, tmp_path):
+    config = pasted(f'[[rule]]\nname = "space"\nalert = "{EMPTY}"\nzoom = true', tmp_path)
+    (rule,) = run_eval(spaces, "--config", config, "--json")["rules"]
+    assert NO_CLOSE_UPS in rule["warnings"]
+    with ModelUnderTest(Home.under(tmp_path), model.url) as tested:
+        lesson = teach(labels_of(spaces)[:2], Rule(name="space", alert=EMPTY, zoom=True), tested)
+    assert NO_CLOSE_UPS in lesson.summary
+
+
+def test_a_file_that_goes_during_a_lesson_is_left_out(spaces, model, tmp_path):
+    labels = labels_of(spaces)[:6]
+
+    def take_one_back(event):
+        if isinstance(event, Progress) and event.task != "Files":
+            labels[2].path.unlink(missing_ok=True)
+
+    with ModelUnderTest(Home.under(tmp_path), model.url) as tested:
+        assert teach(labels, Rule(name="a", alert=EMPTY), tested, emit=take_one_back).samples == 5
+
+
 def test_a_running_watch_tests_its_rule_again_after_a_switch(
     run_eval, spaces, model, tmp_path, monkeypatch
 ):
@@ -234,11 +257,11 @@ def test_a_running_watch_tests_its_rule_again_after_a_switch(
         model.default = lambda _: scripted.first_token({"Yes": 0.9, "No": 0.1})
         model.models = [model.models[0] | {"weights": "second"}]
         assert "the model is second instead of first" in hears("got worse: it is right on 50%")
-        assert "got worse" in retest.problems(home, "site")["alert"]
+        assert "got worse" in Retests(home, "site").problems()["alert"]
         run_eval(spaces, "--config", config)
         assert "got worse" in run_eval.said
         model.models = [model.models[0] | {"weights": "first", "engine": "vllm"}]
-        wait_until(lambda: not retest.problems(home, "site"), what="the warning to end")
+        wait_until(lambda: not Retests(home, "site").problems(), what="the warning to end")
         for path in spaces.glob("*/*"):
             path.unlink()
         model.models = [model.models[0] | {"weights": "third"}]
