@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from jetson_kit.dashboard.kept import file_name
-from jetson_kit.dashboard.labels import LabelledPicture, LabelStore
+from jetson_kit.dashboard.labels import LabelledPicture, LabelStore, flat
 from jetson_kit.errors import InputError
 from jetson_kit.watch.history.reader import History
 from jetson_kit.watch.history.records import AlertRecord, HistoryFilter, Label, OutageRecord
@@ -76,7 +76,9 @@ class AlertBook:
             about = alert.id, alert.rule, alert.source, alert.time, label == "right"
             picture = alert.evidence or self._labels.path_of(alert_id)
             meanings = ((alert.question, alert.when),)
-            self._labels.add(LabelledPicture(*about, meanings), picture.read_bytes)
+            self._labels.add(
+                LabelledPicture(*about, meanings, flat(alert.region)), picture.read_bytes
+            )
         else:
             return {"note": "It is marked. It has no picture, so the rule cannot learn from it."}
         return {}

@@ -1,15 +1,19 @@
 """The pictures that the user has labelled, each with a copy: the history deletes old ones."""
 
 import threading
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from jetson_kit.events import Emit
 from jetson_kit.host.files import read_record, write_atomically, write_record
 from jetson_kit.watch.names import slug
 from jetson_kit.watch.settings import Rule
+from jetson_kit.watch.settings.regions import Region
 
 FORMAT_VERSION = 2
 MOST_LABELS = 500
@@ -21,6 +25,10 @@ Meaning = tuple[str, str]
 
 def meaning_of(rule: Rule) -> Meaning:
     return rule.question, rule.when
+
+
+def flat(region: Sequence[Any]) -> tuple[float, ...]:
+    return tuple(np.ravel(region).astype(float).tolist())
 
 
 @dataclass(frozen=True)
@@ -35,6 +43,8 @@ class LabelledPicture:
 
     Version 1 has none, and takes its rule's when it is first opened.
     """
+    region: tuple[float, ...] = ()
+    """The part of the picture that counted then, `flat`. Empty in version 1, and fits any."""
 
     def answers(self, rule: Rule) -> bool:
         return self.rule == rule.name and meaning_of(rule) in self.meanings
@@ -98,6 +108,13 @@ class LabelStore:
             return replace(each, rule=rule.name, meanings=meanings)
 
         self._change(lambda before: [adopted(e) if (e.rule, e.id) in chosen else e for e in before])
+
+    def confirm_regions(
+        self, labels: Iterable[LabelledPicture], regions: Mapping[str, Region]
+    ) -> None:
+        """The user has said that these hold for their camera's present region."""
+        moved = {each: replace(each, region=flat(regions[each.camera])) for each in labels}
+        self._change(lambda before: [moved.get(each, each) for each in before])
 
     def rename(self, rules: Mapping[str, str], cameras: Mapping[str, str]) -> None:
         def renamed(each: LabelledPicture) -> LabelledPicture:

@@ -42,7 +42,7 @@ class Dashboard:
         self.alerts = AlertBook(history, labels)
         self.editing = Editing(engine, file, labels)
         self.searching = Searching(home, name, engine, self.jobs)
-        self.teaching = Teaching(home, engine, history, journal, labels, self.kept, self.jobs)
+        self.teaching = Teaching(home, engine, file, history, journal, labels, self.kept, self.jobs)
         server = ServerMonitor(home)
         self.live = LiveState(
             home, name, has_password, engine, file, history, labels, self.pictures, server

@@ -7,7 +7,7 @@ import re
 import secrets
 import stat
 import threading
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -18,7 +18,7 @@ from jetson_kit.errors import BusyError, KitError, UsageError
 from jetson_kit.host.files import write_atomically
 from jetson_kit.text import read_text
 from jetson_kit.tomlfile import parse_toml, validated
-from jetson_kit.watch.settings import WatchSettings, read_settings
+from jetson_kit.watch.settings import CameraSettings, WatchSettings, read_settings
 from jetson_kit.watch.settings.file import FORMAT_VERSION
 from jetson_kit.watch.settings.regions import WHOLE
 from jetson_kit.watch.settings.reload import SettingsFile
@@ -40,6 +40,11 @@ class Contents:
     settings: WatchSettings
     shown: dict[Kind, list[dict[str, Any]]]
     """Each table as the page sees it, which is with no secret."""
+
+    def named_cameras(self) -> list[CameraSettings]:
+        """Each under the name that the page and the history know it by."""
+        tables = zip(self.settings.camera, self.shown["camera"], strict=True)
+        return [camera.model_copy(update={"name": shown["name"]}) for camera, shown in tables]
 
     def index_of(self, kind: Kind, revision: str) -> int:
         """An edit names the `revision` of the table that it started from."""
@@ -158,15 +163,19 @@ class RulesFile:
     def _parse(self, text: str) -> Contents:
         tables = parse_toml(text, self.path)
         settings = validated(WatchSettings, tables | {"version": FORMAT_VERSION}, self.path)
+        sources = find_sources(settings.camera, self.path.parent, (BROWSER,))
+        # By table, since an edit goes by the table's place, and a folder gives many sources.
+        given = Counter(id(each.settings) for each in sources)
+        names = {id(each.settings): each.name for each in sources if given[id(each.settings)] == 1}
         cameras = [
             {
-                "name": source.name,
-                "is_named": source.settings.name is not None,
-                "address": shown_address(source.settings.source),
-                "has_login": has_login(source.settings.source),
-                "region": None if source.settings.region == WHOLE else source.settings.region,
+                "name": camera.name or names.get(id(camera), camera.source),
+                "is_named": camera.name is not None,
+                "address": shown_address(camera.source),
+                "has_login": has_login(camera.source),
+                "region": None if camera.region == WHOLE else camera.region,
             }
-            for source in find_sources(settings.camera, self.path.parent, (BROWSER,))
+            for camera in settings.camera
         ]
         rules = [rule.model_dump(mode="json", by_alias=True) for rule in settings.rule]
         shown: dict[Kind, list[dict[str, Any]]] = {

@@ -11,7 +11,8 @@ from typing import Any
 from jetson_kit.dashboard.candidates import Candidate, Look, choose, look_of
 from jetson_kit.dashboard.jobs import Job, Jobs, StoppedError
 from jetson_kit.dashboard.kept import IN_JOURNAL, KeptPictures, small_picture
-from jetson_kit.dashboard.labels import LabelledPicture, LabelStore, meaning_of
+from jetson_kit.dashboard.labels import LabelledPicture, LabelStore, flat, meaning_of
+from jetson_kit.dashboard.rules_file import RulesFile
 from jetson_kit.errors import InputError, UsageError
 from jetson_kit.events import Event, Progress
 from jetson_kit.host.home import Home
@@ -43,6 +44,7 @@ class Offer:
 class Teaching:
     home: Home
     engine: RuleEngine
+    file: RulesFile
     history: History
     journal: JournalReader
     labels: LabelStore
@@ -54,29 +56,26 @@ class Teaching:
         """New pictures but those in `skip`, or the ones that have a label."""
         self.labels.tidy()
         rule = self._rule(name)
-        own, regions = self.labels.of_rule(rule), self._regions(rule)
+        own, regions = self._usable(rule), self._regions(rule)
         pictures: list[tuple[Candidate | LabelledPicture, str, bool | None]]
         if labelled:
             pictures = [(each, "", each.should_alert) for each in reversed(own)]
         else:
             pictures = [(each, why, None) for each, why in self._new(rule, own, skip)]
-        earlier = self.labels.earlier(rule, self.engine.settings.rule)
         return {
             "pictures": [
                 {
                     "id": each.id,
                     "camera": each.camera,
                     "time": each.time.timestamp(),
-                    "region": regions.get(each.camera, rule.region),
+                    "region": regions[each.camera],
                     "why": why,
                     "should_alert": should_alert,
                 }
                 for each, why, should_alert in pictures
             ],
             "labelled": self._tally(rule),
-            "earlier": {"count": len(earlier), "question": _asked(earlier[-1])}
-            if earlier
-            else None,
+            "earlier": self._unused(rule),
         }
 
     def label(self, name: str, picture: Candidate, should_alert: bool | None) -> dict[str, int]:
@@ -84,8 +83,7 @@ class Teaching:
         if should_alert is None:
             self.labels.remove(name, picture.id)
         else:
-            about = picture.id, name, picture.camera, picture.time, should_alert
-            label = LabelledPicture(*about, (meaning_of(rule),))
+            label = self._labelled(rule, picture, should_alert)
             self.labels.add(label, lambda: self.kept.jpeg(picture.id))
         alert = self.history.alert(picture.id)
         if alert and (alert.rule, (alert.question, alert.when)) == (name, meaning_of(rule)):
@@ -95,16 +93,20 @@ class Teaching:
 
     def label_live(self, name: str, camera: str, should_alert: bool) -> None:
         rule, frame = self._rule(name), current_frame(self.engine, camera)
-        about = secrets.token_hex(8), name, camera, frame.time, should_alert
-        self.labels.add(LabelledPicture(*about, (meaning_of(rule),)), frame.jpeg)
+        picture = Candidate(secrets.token_hex(8), camera, frame.time, None)
+        self.labels.add(self._labelled(rule, picture, should_alert), frame.jpeg)
 
     def adopt(self, name: str) -> None:
+        """Takes those that `_unused` has named."""
         rule = self._rule(name)
-        self.labels.adopt(self.labels.earlier(rule, self.engine.settings.rule), rule)
+        if earlier := self.labels.earlier(rule, self.engine.settings.rule):
+            self.labels.adopt(earlier, rule)
+        else:
+            self.labels.confirm_regions(self._of_another_region(rule), self._regions(rule))
 
     def learn(self, name: str) -> dict[str, Any] | None:
         rule = self._rule(name)
-        labels = self.labels.of_rule(rule)
+        labels = self._usable(rule)
         if rule.window:
             raise UsageError(
                 "This rule asks about motion, which a picture does not show.",
@@ -123,7 +125,7 @@ class Teaching:
         offer = self._offer
         if not offer or offer.rule.name != name or offer.rule not in self.engine.settings.rule:
             return None
-        is_current = offer.labels == self.labels.of_rule(offer.rule)
+        is_current = offer.labels == self._usable(offer.rule)
         return offer.job.document() | {"is_current": is_current}
 
     def offer(self, job_id: str) -> Offer:
@@ -145,19 +147,20 @@ class Teaching:
                 text = f"{event.task}: {event.done} of {event.total}"
                 job.progress = {"text": text, "share": event.done / event.total, "left_s": None}
 
-        present = {camera.name for camera in settings.camera}
+        # In the order of labelling, so that a further label does not change the questions tried.
         labels = [
             Label(
                 self.labels.path_of(each.id),
                 "yes" if each.should_alert == (rule.when == "yes") else "no",
                 question=rule.question,
-                camera=each.camera if each.camera in present else None,
+                camera=each.camera,
                 group=f"{each.camera} {each.time.timestamp() // _ALIKE_S}",
             )
-            for each in sorted(offer.labels, key=lambda each: each.time)
+            for each in offer.labels
         ]
+        cameras = self.file.view()[0].named_cameras()
         with ModelUnderTest(self.home, server_url(self.engine), settings.model) as model:
-            lesson = teach(labels, rule, model, cameras=settings.camera, emit=follow).document()
+            lesson = teach(labels, rule, model, cameras=cameras, emit=follow).document()
         offer.changes.update(lesson["offer"]["changes"] if lesson["offer"] else {})
         job.result = lesson
 
@@ -179,7 +182,7 @@ class Teaching:
         return choose(
             rule,
             (each for each in pool if each.id not in done and each.camera in regions),
-            [each for each in labelled[-_MOST_COMPARED:] if each.camera in regions],
+            labelled[-_MOST_COMPARED:],
             look,
         )
 
@@ -207,8 +210,32 @@ class Teaching:
         cameras = self.engine.snapshot().cameras
         return {c.name: e.region for c in cameras for e in c.rules if e.rule.name == rule.name}
 
+    def _labelled(self, rule: Rule, picture: Candidate, should_alert: bool) -> LabelledPicture:
+        if (region := self._regions(rule).get(picture.camera)) is None:
+            raise UsageError(f"The rule {rule.name} does not watch this camera.")
+        about = picture.id, rule.name, picture.camera, picture.time, should_alert
+        return LabelledPicture(*about, (meaning_of(rule),), flat(region))
+
+    def _usable(self, rule: Rule) -> list[LabelledPicture]:
+        """The labels that were given for what the rule looks at now."""
+        return _split(self.labels.of_rule(rule), self._regions(rule))[0]
+
+    def _of_another_region(self, rule: Rule) -> list[LabelledPicture]:
+        return _split(self.labels.of_rule(rule), self._regions(rule))[1]
+
+    def _unused(self, rule: Rule) -> dict[str, Any] | None:
+        """The first kind of labels that do not count, and whether the user's word can mend that."""
+        if earlier := self.labels.earlier(rule, self.engine.settings.rule):
+            count, why, may_fit = len(earlier), f"answered “{_asked(earlier[-1])}”", True
+        elif moved := self._of_another_region(rule):
+            count, why, may_fit = len(moved), "were given for another region", True
+        else:
+            count = len(self.labels.of_rule(rule)) - len(self._usable(rule))
+            why, may_fit = "are of cameras that this rule no longer watches", False
+        return {"count": count, "why": why, "may_fit": may_fit} if count else None
+
     def _tally(self, rule: Rule) -> dict[str, int]:
-        marks = [each.should_alert for each in self.labels.of_rule(rule)]
+        marks = [each.should_alert for each in self._usable(rule)]
         return {"alert": marks.count(True), "quiet": marks.count(False)}
 
     def _rule(self, name: str) -> Rule:
@@ -216,6 +243,18 @@ class Teaching:
             if rule.name == name and rule.alert:
                 return rule
         raise UsageError("There is no such alert rule.")
+
+
+def _split(
+    labels: list[LabelledPicture], regions: dict[str, Region]
+) -> tuple[list[LabelledPicture], list[LabelledPicture]]:
+    """Those of a camera's present region, and those of an earlier one."""
+    fitting = {camera: ((), flat(region)) for camera, region in regions.items()}
+    watched = [each for each in labels if each.camera in fitting]
+    return (
+        [each for each in watched if each.region in fitting[each.camera]],
+        [each for each in watched if each.region not in fitting[each.camera]],
+    )
 
 
 def _asked(label: LabelledPicture) -> str:

@@ -7,10 +7,12 @@ import time
 import pytest
 from PIL import Image
 
+from jetson_kit.host.home import Home
+from jetson_kit.watch.history.retests import Retest, Retests
 from tests.dashboard.site import Page, write_past, write_rules
 from tests.media import samples
 from tests.testbed import free_port, wait_until
-from tests.watch.helpers import RED, scene
+from tests.watch.helpers import BLUE, RED, Hook, scene
 
 RED_RULE = '[[rule]]\nname = "red"\nalert = "Is there anything red?"\ncooldown = 0\n'
 
@@ -61,6 +63,67 @@ def test_an_open_alert_its_label_and_its_history_follow_renames_and_restarts(kit
     file = kit.home / "watch.toml"
     file.write_text(file.read_text().replace("A dog", "A cat"))
     page.wait_for(question="A cat?")
+
+
+def test_live_shows_a_receiver_that_fails_and_forgets_a_rule_that_is_gone(kit, model):
+    hook = Hook().start()
+    hook.status = 500
+    write_rules(kit, ["desk"], f'{RED_RULE}[webhook]\nurl = "{hook.url}/?key=hunter2hunter2"\n')
+    Retests(Home.under(kit.home), "site").put(Retest("deleted", "", "", "It got worse."))
+    page = Page(kit, "--url", model.url)
+
+    def faults():
+        return {each["key"]: each for each in page.get("state")["faults"]}
+
+    try:
+        with page.filming("desk") as showing:
+            showing["desk"] = scene(RED)
+            fault = wait_until(lambda: faults().get("output"))
+            assert "Waiting: 1" in fault["lines"][0] and "hunter2" not in str(fault)
+            assert "rule" not in faults()
+            hook.status = 200
+            wait_until(lambda: not faults())
+    finally:
+        hook.stop()
+
+
+def test_labels_count_only_for_the_cameras_and_the_region_that_they_were_given_for(kit, model):
+    # The second camera has no name, and another region.
+    unnamed = '[[camera]]\nsource = "browser://door"\nregion = [0, 0, 0.5, 0.5]\n'
+    write_rules(kit, ["desk"], unnamed + RED_RULE)
+    page, door = Page(kit, "--url", model.url), "browser://door"
+
+    def counted():
+        found = page.post("sorting", rule="red", labelled=True)
+        return len(found["pictures"]), found["earlier"] and found["earlier"]["why"]
+
+    with page.filming("desk", door) as showing:
+        for colour, score in ((BLUE, 0.1), (RED, 0.8)):
+            for number, camera in enumerate(("desk", door)):
+                showing[camera] = scene(colour)
+                page.wait_for(number, score=score)
+                page.post("label-live", rule="red", camera=camera, should_alert=colour == RED)
+        alert = wait_until(lambda: [e for e in page.alerts(camera=door) if e["picture"]])[0]
+        page.post("review", id=alert["id"], label="right")
+    assert counted() == (5, None)
+    page.post("learn", rule="red")
+    wait_until(lambda: page.get("lesson", rule="red")["job"]["state"] != "running")
+    assert page.get("lesson", rule="red")["job"]["result"]["before"]["accuracy"] == 1
+
+    change = page.edit("rule", cameras=["desk"], region=[[0.5, 0], [1, 0], [1, 1]])
+    wait_until(lambda: counted() == (0, "were given for another region"))
+    page.post("undo", id=change["id"])
+    wait_until(lambda: counted() == (5, None))
+    page.edit("rule", cameras=["desk"], region=[0, 0, 0.9, 0.9])
+    wait_until(lambda: counted()[0] == 0)
+    page.post("adopt", rule="red")
+    assert counted() == (2, "are of cameras that this rule no longer watches")
+    assert (
+        "does not watch"
+        in page.refusal(
+            "label", rule="red", id=alert["id"], camera=door, time=alert["time"], should_alert=True
+        )["error"]
+    )
 
 
 def test_pages_of_alerts_skip_none_and_list_each_outage_once(kit):

@@ -14,6 +14,7 @@ from jetson_kit.dashboard.rules_file import RulesFile
 from jetson_kit.dashboard.toml_tables import add_table, change_table, remove_table
 from jetson_kit.errors import BusyError, UsageError
 from jetson_kit.tomlfile import parse_toml
+from tests.watch.helpers import visits, write_clip
 
 TYPED = """\
 # The yard, since May.
@@ -314,3 +315,14 @@ def test_any_change_to_any_layout_touches_only_its_own_table(text, index, change
     ):
         assert parse_toml(after, "after") == before | expected
         assert "# About b." in after and "# [mqtt]" in after
+
+
+def test_a_folder_of_recordings_is_one_camera_so_an_edit_finds_its_own_table(editor, tmp_path):
+    (tmp_path / "cards").mkdir()
+    for name in ("a.mp4", "b.mp4"):
+        write_clip(tmp_path / "cards" / name, visits(length=1))
+    editor.path.write_text(f'[[camera]]\nsource = "cards"\n\n{TYPED}')
+    shown = editor.file.contents().shown["camera"]
+    assert [each["name"] for each in shown] == ["cards", "gate", "shed"]
+    editor.remove("camera", 2)
+    assert [each.name for each in editor.applied[-1].camera] == [None, "gate"]

@@ -33,7 +33,7 @@ export function alertsView(query, state) {
   const unlisted = el("p", "outage");
   const account = el("div", "stack", overview, list, unlisted, el("div", "row", newest, el("span", "grow"), older));
   const element = el("div", "stack", heading("Alerts", null),
-    el("div", "filters", ...picker.fields, field("Camera", camera), field("Rule", rule)), problem, account);
+    el("div", "filters three", ...picker.fields, field("Camera", camera), field("Rule", rule)), problem, account);
 
   const readings = reader(async () => {
     /** @type {Known} */

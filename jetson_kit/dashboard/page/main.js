@@ -128,7 +128,11 @@ find("#sign-out").onclick = () => attempt(async () => {
   location.replace(location.pathname);
 });
 
-addEventListener("hashchange", openView);
+addEventListener("hashchange", () => {
+  // Or a phone's Back would change the view behind a picture that stays open.
+  document.querySelectorAll("dialog").forEach((each) => each.querySelector("form") || each.close());
+  openView();
+});
 addEventListener("changed", () => wake());
 document.addEventListener("visibilitychange", () => {
   showHealth();

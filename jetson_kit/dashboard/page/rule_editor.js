@@ -55,7 +55,9 @@ export function ruleEditor(query, state) {
   const sameMeaning = checkbox(`It means the same as before, so keep its ${count(rule?.labels ?? 0, "label")}`);
   const typedThreshold = () => Number(threshold.value.replace(",", ".") || 0.5);
   const nudge = (/** @type {string} */ sign, /** @type {string} */ ariaLabel, /** @type {number} */ by) => Object.assign(button(sign, () => {
-    threshold.value = String(Math.min(0.99, Math.max(0.01, Number(((typedThreshold() || 0) + by).toFixed(4)))));
+    // A learned threshold may lie beyond these ends, and must not move the wrong way.
+    const now = typedThreshold() || 0;
+    threshold.value = String(Math.min(Math.max(0.99, now), Math.max(Math.min(0.01, now || 1), Number((now + by).toFixed(4)))));
     refresh();
   }), { ariaLabel });
 
@@ -100,7 +102,7 @@ export function ruleEditor(query, state) {
   const fields = el("div", "card padded stack",
     field(isCaption ? "Prompt" : "Yes-or-no question", question, { key: isCaption ? "prompt" : "alert", hint: rule?.clues.length ? `It also weighs these clues: ${rule.clues.map((clue) => clue.question).join(" ")} A new question drops them.` : "" }),
     sameMeaning.element,
-    forAlerts(el("div", "row top-aligned", field("Alert when the answer is", when, { key: "when" }), field("And has lasted", hold, { key: "for", hint: "Such as 3s or 2m" }))),
+    forAlerts(el("div", "row top-aligned", field("Alert on the answer", when, { key: "when" }), field("Once it has lasted", hold, { key: "for", hint: "Such as 3s or 2m" }))),
     field("Cameras", cameras.element, { key: "cameras" }),
     field("Hours", hours, { key: "hours", hint: hoursHint }),
     forAlerts(field("Threshold", threshold, { key: "threshold", hint: "The answer is yes from this score on.", beside: [nudge("−", "Lower", -THRESHOLD_STEP), nudge("+", "Higher", THRESHOLD_STEP)] })),
@@ -134,7 +136,7 @@ export function ruleEditor(query, state) {
     // Nothing above the picture comes or goes, since that would move it under the finger that draws.
     [pictures.hidden, previewField.hidden] = [!shown, state.cameras.length < 2];
     setText(regionNote, state.cameras.length < 2 ? ""
-      : !region.read() ? (covered.length > 1 ? `Drawing a region limits the rule to ${shown?.name}.` : "")
+      : !region.read() ? (covered.length > 1 && cameras.canName(shown?.name ?? "") ? `Drawing a region limits the rule to ${shown?.name}.` : "")
       : covered.length > 1 ? `The same region counts on all ${covered.length} of the rule's cameras.`
       : `This region is for ${shown?.name}. Choosing other cameras removes it.`);
     name.placeholder = rule?.name ?? nameFor(question.value, state);

@@ -15,13 +15,16 @@ export function teachView(query, state) {
   const rule = query.get("rule") ?? "";
   const table = () => state.settings.rules.find((each) => each.name === rule);
   if (!table()?.alert) return { element: el("div", "stack", heading("There is no alert rule of this name", "#rules")), update() {} };
+  if (table()?.window) {
+    const why = el("p", "card empty", el("span", {}, "This rule asks about motion, which a picture does not show. Teach it on clips, with ", el("code", {}, "jetson-cosmos eval --improve"), "."));
+    return { element: el("div", "stack", heading("Teach the rule", "#rules"), why), update() {} };
+  }
 
   const [question, task, tally] = [el("h2", "question"), el("p", "muted"), el("p", { className: "figure", ariaLive: "polite" })];
   const [meter, problem] = [el("progress", { max: ENOUGH, value: 0, ariaLabel: "Pictures sorted" }), el("p", { className: "problem", role: "alert" })];
   const [grid, none, journal] = [el("div", "gallery sorting"), el("p", { className: "card empty muted", hidden: true }), journalCard()];
-  const earlierText = el("p", "grow");
-  const earlier = el("div", { className: "row outage", hidden: true }, earlierText,
-    button("They fit, so use them", () => attempt(() => post("adopt", { rule }).then(pictures.now)), "small"));
+  const [earlierText, adopt] = [el("p", "grow wide"), button("They fit, so use them", () => attempt(() => post("adopt", { rule }).then(pictures.now)), "small")];
+  const earlier = el("div", { className: "row outage", hidden: true }, earlierText, adopt);
   const markStop = arrowKeys(grid);
   let isReviewing = false;
   /** @type {string[]} The pictures that have been shown. */
@@ -48,7 +51,8 @@ export function teachView(query, state) {
     [none.hidden, earlier.hidden, more.hidden] = [found.pictures.length > 0, !found.earlier, isReviewing];
     setText(none, isReviewing ? "You have sorted no picture yet." : "There are no new pictures to sort. They come from this rule's alerts, and from the journal.");
     setText(review, isReviewing ? "Sort new pictures" : "See what you sorted");
-    if (found.earlier) setText(earlierText, `${count(found.earlier.count, "label")} of yours answered “${found.earlier.question}”, and so are not used.`);
+    if (found.earlier) setText(earlierText, `Labels that ${found.earlier.why} are not used. You have ${found.earlier.count}.`);
+    adopt.hidden = !found.earlier?.may_fit;
   }, (text) => setText(problem, text));
   const turn = async (/** @type {boolean} */ reviewing) => {
     isReviewing = reviewing;

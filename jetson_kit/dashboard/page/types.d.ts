@@ -234,7 +234,7 @@ interface Candidate {
 interface Sorting {
   pictures: Candidate[];
   labelled: { alert: number; quiet: number };
-  earlier: { count: number; question: string } | null;
+  earlier: { count: number; why: string; may_fit: boolean } | null;
 }
 
 /** A part of the page that is built once, and updated in place so that it keeps the focus. */
