@@ -97,6 +97,13 @@ def test_a_clip_is_finished_when_the_watch_ends_or_the_camera_changes_size(histo
     assert [name for _, name in frames_of(history.alerts()[0].clip)] == ["green"] * 5 + ["red"] * 5
 
 
+def test_an_alert_whose_frame_is_lost_gets_no_empty_picture(history):
+    with staged() as stage:
+        assert stage.raise_alert(picture=b"", late=True).evidence is None
+    (alert,) = history.alerts()
+    assert (alert.evidence, alert.picture) == (None, None)
+
+
 def test_max_size_0_saves_no_picture(history, home):
     with staged(evidence={"max_size": 0}) as stage:
         film(stage, 0, 1, "green")

@@ -11,6 +11,7 @@ from jetson_kit.errors import HostError, UsageError
 from jetson_kit.events import ignore
 from jetson_kit.host.home import Home
 from jetson_kit.watch.events import Gap, Outage
+from jetson_kit.watch.history import caps
 from jetson_kit.watch.history.reader import History
 from jetson_kit.watch.history.records import HistoryFilter
 from jetson_kit.watch.history.writer import HistoryWriter
@@ -157,6 +158,19 @@ def test_the_oldest_rows_make_room_but_an_open_alert_stays(history, home):
     assert 4 < len(kept) < 20
     assert kept == [first.id, *(each.id for each in later[1 - len(kept) :])]
     assert sum(p.stat().st_size for p in database_of(home).parent.glob("history*")) <= 200 * 1024
+
+
+def test_a_trial_keeps_the_past_of_a_stopped_service_that_allows_more(history, monkeypatch):
+    small = {"history": {"max_size": "200K"}, "evidence": {"max_size": "5K"}}
+    monkeypatch.setattr(caps, "_DEFAULT", caps.Caps(200 * 1024, 5 * 1024))
+    with staged() as stage:
+        for _ in range(20):
+            stage.clear(stage.raise_alert(reason="x" * 15_000))
+    for unattended, is_whole in ((False, True), (True, False)):
+        with staged(options={"unattended": unattended}, **small) as stage:
+            stage.raise_alert()
+        alerts = history.alerts()
+        assert (len(alerts) > 20, all(each.evidence for each in alerts)) == (is_whole, is_whole)
 
 
 def test_two_watches_of_one_name_share_the_file(history):

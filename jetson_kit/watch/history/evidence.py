@@ -39,7 +39,8 @@ class Evidence:
         self._listed_at: list[int] | None = None
 
     def save_frame(self, check: CheckResult, frame: Frame) -> Path | None:
-        if not self._most_bytes:
+        """A late alert whose frame a power cut tore has no pixels."""
+        if not self._most_bytes or frame.pixels == b"":
             return None
         jpeg = frame.jpeg(quality=_JPEG_QUALITY)
         if len(jpeg) > self._most_bytes:

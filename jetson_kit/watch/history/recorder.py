@@ -27,6 +27,7 @@ from jetson_kit.watch.events import (
     WatchEvent,
 )
 from jetson_kit.watch.history.activity import ActivityLog
+from jetson_kit.watch.history.caps import settle_caps
 from jetson_kit.watch.history.clips import ClipRecorder
 from jetson_kit.watch.history.evidence import Evidence
 from jetson_kit.watch.history.folders import DATABASE_NAME, evidence_folder, watcher_folder
@@ -58,9 +59,11 @@ class HistoryRecorder:
     ) -> None:
         self._name, self._folder, self._emit, self._later = name, folder, emit, later
         self._unattended = unattended
-        path = watcher_folder(Home.current(), name) / DATABASE_NAME
+        self._own_folder = watcher_folder(Home.current(), name)
+        self._caps = settle_caps(self._own_folder, settings, unattended=unattended)
+        path = self._own_folder / DATABASE_NAME
         self._writer = HistoryWriter(
-            path, name, settings.history.max_size, emit, clock, unattended=unattended
+            path, name, self._caps.history, emit, clock, unattended=unattended
         )
         self.run_id = self._writer.run_id
         self._activity = ActivityLog(self._writer, clock)
@@ -226,12 +229,13 @@ class HistoryRecorder:
     def _evidence_for(self, settings: WatchSettings) -> Evidence:
         chosen = settings.evidence.folder or evidence_folder(Home.current(), self._name)
         folder = (self._folder / os.path.expanduser(chosen)).absolute()
-        return Evidence(folder, self._name, settings.evidence.max_size, self._emit)
+        return Evidence(folder, self._name, self._caps.evidence, self._emit)
 
     def _apply_settings(self, settings: WatchSettings) -> None:
+        self._caps = settle_caps(self._own_folder, settings, unattended=self._unattended)
         if settings.evidence != self._settings.evidence:
             self._evidence = self._evidence_for(settings)
-        self._settings, self._writer.most_bytes = settings, settings.history.max_size
+        self._settings, self._writer.most_bytes = settings, self._caps.history
 
     def _apply_rules(self, event: RulesApplied) -> None:
         cameras = dict(event.renamed_cameras)
