@@ -15,6 +15,9 @@ _MOST_LISTED = 5
 def headline(result: SearchResult) -> str:
     searched_s = sum(each.searched_s for each in result.coverage)
     period_s = sum(each.period_s for each in result.coverage)
+    # A picture has no length, but it has an answer.
+    if not (searched_s or result.calls or result.reused):
+        return "Nothing was searched."
     share = length(searched_s) + (f" of {length(period_s)}" if period_s - searched_s >= 1 else "")
     kept = f", and {counted(result.reused, 'kept answer')}" if result.reused else ""
     return (

@@ -101,6 +101,9 @@ def test_a_recorders_files_are_one_recording_with_true_times(find, kit):
     assert (kit.folder / "out.html").read_text().count("data:image/jpeg") == 2
     later = find(QUESTION, "nvr", "--since", f"{NIGHT:%Y-%m-%d} 23:00:13")
     assert spans(later) == about((5, 6)) and [c["period_s"] for c in later["coverage"]] == [7, 7]
+    assert (
+        find(QUESTION, "nvr", "--since", "2026-04-01", as_json=False) == "Nothing was searched.\n"
+    )
 
 
 def test_a_rule_brings_its_region_hold_and_hours(find, kit):
@@ -219,6 +222,7 @@ def test_watch_follows_a_folders_true_times_and_durations(kit, model):
         write_clip(kit.folder / f"nvr/20260302_{hour}0000.mp4", visits(*range(2, 9), length=11))
     done = kit.run("watch", "nvr", *RULE, "--hours", "22:00-06:00", "--url", model.url, "--json")
     assert done.returncode == 0 and "file name" in done.stderr
+    assert done.stderr.count("made no check of") == done.stderr.count("120000.mp4, which") == 1
     assert [line["event"] for line in lines_of(done) if "event" in line] == ["raised", "cleared"]
     (alert,) = kit.json("alerts", "--since", "2026-03-01")["alerts"]
     began, ended = (datetime.fromisoformat(alert[key]) - NIGHT for key in ("time", "cleared"))

@@ -127,6 +127,24 @@ def test_writes_stay_within_the_days_share_and_arrivals_get_it(tmp_path, monkeyp
     assert "as much as it may in a day" in world.of(Gap)[0].message
 
 
+def test_a_journal_that_runs_out_of_writes_says_so_once(reader, monkeypatch):
+    monkeypatch.setattr(writer, "WRITES_A_DAY", 200_000)
+    (warning,) = keeping(reader, max_size="1M").play(18, VISITS).stop().warnings
+    assert "leaves frames out" in warning and reader.usage().frames < 5
+
+
+def test_a_full_journal_keeps_the_frames_of_a_run_with_a_wrong_clock(reader):
+    world = keeping(reader).play(18, VISITS).stop()
+    before = [each.id for each in reader.frames("a")]
+    world.start, world.trusted, world.events = MONDAY_NOON - timedelta(days=20_000), False, []
+    world.settings = settings_for(
+        (), journal=KEEP | {"max_size": f"{reader.usage().bytes // 1024}K"}
+    )
+    world.boot().play(24, red_during((20, 22))).stop()
+    assert [each.id in before for each in reader.frames("a")][:3] == [False] * 3
+    assert before[-1] in [each.id for each in reader.frames("a")]
+
+
 def test_a_damaged_journal_is_set_aside_and_a_newer_one_is_left_alone(reader):
     keeping(reader).play(2, VISITS).stop()
     with closing(sqlite3.connect(reader.folder / "index.sqlite3")) as database:

@@ -118,13 +118,14 @@ class Keeper:
         if self._bytes is None:
             total = "SELECT total(bytes) FROM frames WHERE expires IS NOT NULL"
             self._bytes = int(next(iter(store.rows(total, now=now)), [0])[0])
-        self._make_room(utc, now)
+        self._make_room(utc, now, trusted=trusted)
 
     def configure(self, settings: JournalSettings) -> None:
         if settings != self.settings:
             self.settings, self._bytes, self._pruned_at = settings, None, float("-inf")
 
-    def _make_room(self, utc: float, now: float) -> None:
+    def _make_room(self, utc: float, now: float, *, trusted: bool) -> None:
+        """Frames go in the order of their writing, since a wrong clock makes new ones look old."""
         store, settings = self._store, self.settings
         has_room = store.has_room()
         most = settings.max_size if has_room else min(settings.max_size, (self._bytes or 0) * 0.9)
@@ -132,7 +133,7 @@ class Keeper:
             return
         # A little more goes, so that this is not needed for each new frame.
         over, oldest_s = (self._bytes or 0) - 0.98 * most, utc
-        while over > 0 and (rows := store.rows(f"{_OLDEST} ORDER BY expires LIMIT 200", now=now)):
+        while over > 0 and (rows := store.rows(f"{_OLDEST} ORDER BY rowid LIMIT 200", now=now)):
             going = []
             for row in rows:
                 if over > 0:
@@ -140,7 +141,7 @@ class Keeper:
                     over, oldest_s = over - row[1], row[2]
             if not self._let_go(going, now):
                 return
-        if now >= self._warned_at + _WARN_EVERY_S:
+        if trusted and now >= self._warned_at + _WARN_EVERY_S:
             self._warned_at = now
             cause = "its max_size" if has_room else "the disk"
             self._emit(

@@ -7,7 +7,7 @@ from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
-from jetson_kit.events import Emit
+from jetson_kit.events import Emit, WarningEvent
 from jetson_kit.units import GIB, MIB
 from jetson_kit.watch.checking.checks import Judgement
 from jetson_kit.watch.clock import Now
@@ -36,6 +36,10 @@ _GAP, _PLACE = "gap", "place"
 _LOST = "The watch stopped before this frame was on disk."
 _DISK_FULL = "The journal keeps no new frames, because its disk is nearly full."
 _WORN = "The journal has written as much as it may in a day."
+_WORN_ADVICE = (
+    "It leaves frames out to spare the disk.\n"
+    "  Next: put steady motion under the camera's ignore, or use its sub-stream"
+)
 
 _Key = tuple[str, str, str]
 """A camera's name, a rule's, and the rule's meaning as text."""
@@ -56,6 +60,7 @@ class Journal:
         self._allowance: float | None = None
         self._counted, self._counted_at, self._swept_at = 0, 0.0, float("-inf")
         self._told: str | None = None
+        self._emit, self._warned_at = emit, float("-inf")
 
     @property
     def written(self) -> int:
@@ -104,6 +109,9 @@ class Journal:
         """Gives what the monitor must know, if there is anything."""
         store, share = self._store, self._share_left(now.at)
         may_write = store.is_ready(now.at) and (share > 0 or ending)
+        if share <= 0 and now.at >= self._warned_at + _DAY_S:
+            self._warned_at = now.at
+            self._emit(WarningEvent(f"{_WORN} {_WORN_ADVICE}"))
         is_full = bool(self._settings.journal.keep) and not store.has_room()
         scenes, keeping = self._keeper.plan(
             may_write=may_write and not is_full, thins=share < 0.5, ending=ending

@@ -220,7 +220,7 @@ class WatchedCamera:
         elif before is None and self.newest:
             self.mark_break(stream)
         reports.catch_up(stream)
-        if idle is OFF_HOURS:
+        if idle is OFF_HOURS and self.source.is_live:
             hours = ", ".join(stream.rule.hours or ())
             reports.note(f"{stream.rule.name} on {self.name} waits for its hours: {hours}.")
         if idle is not OFF_HOURS or stream.latest:

@@ -39,7 +39,7 @@ from jetson_kit.watch.monitor.model import ModelHealth
 from jetson_kit.watch.monitor.reports import Reports
 from jetson_kit.watch.monitor.sentences import Sentences
 from jetson_kit.watch.monitor.snapshots import camera_state
-from jetson_kit.watch.monitor.streams import RuleStream, meaning
+from jetson_kit.watch.monitor.streams import OFF_HOURS, RuleStream, meaning
 from jetson_kit.watch.sampling.feeds import Ended, Interrupted, ReadOn
 from jetson_kit.watch.sampling.sampler import JOURNAL, STALE_S, LookAgain, Sampled, Watch
 from jetson_kit.watch.settings import Rule, WatchSettings
@@ -259,6 +259,11 @@ class Monitor:
             stream.timeline.current = level
             if camera.damage:
                 self._reports.unknown(stream, camera.damage.message, camera.present)
+            elif stream.idle is OFF_HOURS and stream.latest_read_at is None:
+                self._reports.warn(
+                    f"{stream.rule.name} made no check of {camera.name}, which was recorded "
+                    "outside its hours."
+                )
         self._report_gaps(camera.streams)
         camera.end_outage()
         camera.ended = True
