@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import Any
 
 from jetson_kit.dashboard.addresses import changed_source
-from jetson_kit.dashboard.refusals import checked_table
+from jetson_kit.dashboard.refusals import FieldError, checked_table
 from jetson_kit.dashboard.rules_file import Contents, Edit, Kind
 from jetson_kit.dashboard.toml_tables import Changes, add_table, change_table, remove_table
 from jetson_kit.errors import UsageError
@@ -27,6 +27,11 @@ def drafted_rule(now: Contents, revision: str | None, changes: Changes) -> tuple
         # They were learned for the old question.
         changes = {"clues": None, "fitted": None} | changes
     table = _changed(old, changes)
+    if table.get("zoom") and table.get("when") == "no":
+        raise FieldError(
+            when="A close look cannot show that a thing is missing. "
+            "Choose Yes, or switch the close look off under More."
+        )
     cameras = {camera.name for camera in now.settings.camera}
     gone = [name for name in _listed(table.get("cameras")) if name not in cameras]
     question = "prompt" if "prompt" in table else "alert"

@@ -41,7 +41,7 @@ class Dashboard:
         self.kept = KeptPictures(history, journal, labels)
         self.alerts = AlertBook(history, labels)
         self.editing = Editing(engine, file, labels)
-        self.searching = Searching(home, name, engine, self.jobs)
+        self.searching = Searching(home, name, engine, file, self.jobs)
         self.teaching = Teaching(home, engine, file, history, journal, labels, self.kept, self.jobs)
         server = ServerMonitor(home)
         self.live = LiveState(

@@ -29,6 +29,7 @@ Apply = Callable[[WatchSettings], None]
 
 _NEW_FILE = f"# Cameras and rules, for the dashboard and for watch.\nversion = {FORMAT_VERSION}\n"
 _MOST_UNDONE = 20
+_PLACE = re.compile(r"^(rule|camera)\.(\d+)\.")
 
 
 @dataclass(frozen=True)
@@ -201,5 +202,9 @@ def _with_revision(shown: dict[str, Any]) -> dict[str, Any]:
 def _causes(error: KitError) -> list[str]:
     """The evidence about a line that is no TOML quotes that line, with any password in it."""
     if "not valid TOML" not in error.message:
-        return list(error.evidence)
+        return [_PLACE.sub(_place_in_words, line) for line in error.evidence]
     return [re.sub(r': .* = ".*', ".", line) for line in error.evidence[1:]]
+
+
+def _place_in_words(found: re.Match[str]) -> str:
+    return f"In {found[1]} number {int(found[2]) + 1}, "

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from jetson_kit.dashboard.jobs import Job, Jobs
 from jetson_kit.dashboard.kept import file_name
 from jetson_kit.dashboard.refusals import sentence
+from jetson_kit.dashboard.rules_file import RulesFile
 from jetson_kit.errors import InputError, UsageError
 from jetson_kit.host.home import Home
 from jetson_kit.watch.engine import RuleEngine
@@ -22,7 +23,10 @@ _NOTICED_S = 10
 
 
 class Searching:
-    def __init__(self, home: Home, name: str, engine: RuleEngine, jobs: Jobs) -> None:
+    def __init__(
+        self, home: Home, name: str, engine: RuleEngine, file: RulesFile, jobs: Jobs
+    ) -> None:
+        self._file = file
         self._home, self._name, self._engine, self._jobs = home, name, engine, jobs
         self._pictures: dict[str, tuple[Path, str]] = {}
 
@@ -76,12 +80,12 @@ class Searching:
             text = f"Pictures checked: {progress.calls:,}"
             job.progress = {"text": text, "share": share, "left_s": progress.left_s}
 
-        settings = self._engine.settings
+        settings, cameras = self._engine.settings, self._file.view()[0].named_cameras()
         result = search_journal(
             self._home,
             self._name,
             rule,
-            settings.camera,
+            cameras,
             since=since,
             until=until,
             url=server_url(self._engine),
@@ -91,9 +95,14 @@ class Searching:
             stop=job.stop,
         )
         misses = [self._shown(job, each) for each in result.misses if not result.events]
+        unsearched, searched = _unsearched(result), {each.source for each in result.coverage}
+        absent = [each.name for each in cameras if rule.covers(each) and each.name not in searched]
+        if absent and not job.stop.is_set():
+            seconds, why = (until - since).total_seconds(), "The journal has no picture from there."
+            unsearched.append({"cameras": absent, "seconds": seconds, "why": why})
         job.result = found | {
             "near_misses": misses,
-            "unsearched": _unsearched(result),
+            "unsearched": unsearched,
             "unanswered": result.unanswered,
         }
 

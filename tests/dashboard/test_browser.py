@@ -194,7 +194,8 @@ def test_cameras_and_rules_by_touch(kit, model, camera):
         with page.expect_download() as download:
             named(page, "Save the clip", "link").tap()
         assert re.fullmatch(r"[\d_-]{20}gate_red\.mp4", download.value.suggested_filename)
-        named(page, "Close").tap()
+        page.go_back()
+        page.locator("dialog").wait_for(state="detached")
 
         for view in ("live", "camera?name=gate", "alerts", "rules", "teach?rule=red", "board"):
             page.goto(f"{page.url.partition('#')[0]}#{view}")

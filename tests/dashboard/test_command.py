@@ -126,6 +126,21 @@ def test_labels_count_only_for_the_cameras_and_the_region_that_they_were_given_f
     )
 
 
+def test_a_search_keeps_to_each_cameras_region_and_names_one_that_gave_no_picture(kit, model):
+    unnamed = '[[camera]]\nsource = "browser://door"\nregion = [0.5, 0, 1, 1]\n'
+    write_rules(kit, ["dead"], f'{unnamed}{RED_RULE}[journal]\nkeep = "1d"\n')
+    page, door, since = Page(kit, "--url", model.url), "browser://door", time.time() - 60
+    with page.filming(door) as showing:
+        showing[door] = scene(RED)
+        page.wait_for(1, answer="no")
+        wait_until(lambda: page.post("sorting", rule="red")["pictures"])
+    page.post("search", question="Is it red?", since=since, until=time.time())
+    wait_until(lambda: page.get("search")["job"]["state"] != "running")
+    found = page.get("search")["job"]["result"]
+    assert found["events"] == [] and found["near_misses"][0]["score"] == 0.1
+    assert ["dead"] in [each["cameras"] for each in found["unsearched"]]
+
+
 def test_pages_of_alerts_skip_none_and_list_each_outage_once(kit):
     now = time.time()
     # Sevens of one time, so that pages end between equals.

@@ -214,6 +214,9 @@ def test_each_problem_is_a_sentence_at_its_field(editor):
     assert fields.keys() == {*wrong, "alert", "cameras"}
     assert all(text[0] == text[0].upper() and text.endswith(".") for text in fields.values())
     assert "entries" not in fields["hours"] and editor.text == TYPED
+    with pytest.raises(FieldError) as refused:
+        editor.rule(0, when="no", zoom=True)
+    assert refused.value.fields.keys() == {"when"}
 
 
 def test_the_form_takes_what_its_fields_show(editor):
@@ -252,7 +255,8 @@ def test_a_bad_edit_by_hand_is_shown_with_its_cause_and_no_password(editor):
     assert "ter2" not in f"{problem} {refused.value}"
 
     editor.path.write_text(TYPED.replace("threshold", "treshold"))
-    assert "Did you mean threshold?" in editor.file.view()[1].evidence[0]
+    (cause,) = editor.file.view()[1].evidence
+    assert cause == "In rule number 1, treshold: unknown key. Did you mean threshold?"
     editor.path.write_text(TYPED.replace("GATE_PASSWORD", "UNSET_PASSWORD"))
     assert "UNSET_PASSWORD is not set" in editor.file.view()[1].message
     editor.path.write_text(TYPED)
