@@ -63,8 +63,8 @@ class Search:
         return self.best if self.is_offered else None
 
 
-def search(result: RuleResult, scored: Mapping[Trial, Frames]) -> Search:
-    """Each trial's frames are in the order of the result's own."""
+def search(result: RuleResult, scored: Mapping[Trial, Frames], every: Frames) -> Search:
+    """Each trial's frames are in the order of the result's own. `every` has all rules' frames."""
     rule, own = result.rule, [frame for frame, _ in result.answers]
     trials, frames = [Trial(rule), *scored], [own, *scored.values()]
     sure = [n for n, each in enumerate(own) if each.truth != "unsure"]
@@ -103,7 +103,7 @@ def search(result: RuleResult, scored: Mapping[Trial, Frames]) -> Search:
         tally_of(rule, answers),
         by,
         replay(answers),
-        _check_s(recipe, trials, frames),
+        _check_s(recipe, trials, frames, every),
         finding.beats_chance,
     )
     return Search(tried, best, best.beats_chance)
@@ -155,17 +155,16 @@ def _rule_of(recipe: Recipe, trials: Sequence[Trial], has_scores: bool) -> Rule:
 
 
 def _check_s(
-    recipe: Recipe, trials: Sequence[Trial], frames: Sequence[Frames]
+    recipe: Recipe, trials: Sequence[Trial], frames: Sequence[Frames], every: Frames
 ) -> tuple[float, float] | None:
+    def shown(frame: ScoredFrame) -> object:
+        rule = frame.case.rule
+        return frame.case.scene.region, rule.max_pixels, rule.window, rule.think
+
     def estimate(column: int, clues: int) -> float:
-        rule = trials[column].rule
-        calls = {
-            id(call): call
-            for trial, of_trial in zip(trials, frames, strict=True)
-            if trial.rule.max_pixels == rule.max_pixels
-            for frame in of_trial
-            for call in frame.calls
-        }.values()
+        # A picture's first question, which takes longest, may have been another rule's.
+        rule, alike = trials[column].rule, {*map(shown, frames[column])}
+        calls = {id(c): c for frame in every if shown(frame) in alike for c in frame.calls}.values()
         first, further = (
             [call.seconds for call in calls if call.seconds and call.was_first == is_first]
             for is_first in (True, False)

@@ -109,7 +109,8 @@ def evaluate(
         result = summarize(rule, frames[id(rule)])
         found = None
         if tries is not None:
-            found = search(result, {trial: frames[id(trial.rule)] for trial in its_trials})
+            scored = {trial: frames[id(trial.rule)] for trial in its_trials}
+            found = search(result, scored, [frame for each in frames.values() for frame in each])
         readable = [case for case in own if case.label.path not in files.skipped]
         tested.append(_recorded(result, found, readable, model, longest_s))
     shares_labels = len({frozenset(case.label for case in own) for own in opened}) == 1

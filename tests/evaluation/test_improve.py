@@ -95,6 +95,12 @@ def test_the_models_own_question_is_turned_round(run_eval, spaces, model, tmp_pa
     assert "fitted.turned = true" in again["toml"]
 
 
+def test_each_of_several_rules_gets_the_cost_of_its_check(run_eval, spaces):
+    words = "--alert", EMPTY, "--alert", "Is it free?", "--improve", "--json"
+    costs = [rule["improved"]["cost"] for rule in run_eval(spaces, *words)["rules"]]
+    assert costs[0] == costs[1] and costs[1]["check_s"] > 0
+
+
 def test_clues_are_learned_and_watch_says_which_decided(run_eval, spaces, model, kit):
     model.default = without_ideas
     words = spaces, "--alert", "Is something parked?", "--when", "no", "--try", "Is it day?"
