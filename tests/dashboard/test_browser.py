@@ -11,6 +11,8 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
+from jetson_kit.host.home import Home
+from jetson_kit.watch.journal.reader import JournalReader
 from tests.dashboard.forward import Forward
 from tests.dashboard.site import Page, write_past, write_rules
 from tests.media import samples
@@ -332,11 +334,18 @@ def search_and_teach(site, tab, showing):
     tab.wait_for("main", "people included")
     press(page, named(page, "Turn on the journal"))
     page.get_by_label("Yes-or-no question").wait_for()
+    journal = JournalReader(Home.under(site.kit.home), "site")
+
+    def kept():
+        return {each.id for each in journal.frames("desk", None, datetime.now(timezone.utc))}
+
+    wait_until(kept)
     for left in range(0, 240, 40):
         for colour, score in ((RED, 0.8), (BLUE, 0.1)):
-            showing["desk"] = scene(colour, left)
+            before, showing["desk"] = kept(), scene(colour, left)
             site.wait_for(score=score)
-    wait_until(lambda: len(site.post("sorting", rule="red")["pictures"]) >= 12)
+            # The journal passes over a scene that does not last.
+            wait_until(lambda before=before: kept() - before)
 
     press(page, page.get_by_label("Yes-or-no question"), "Is there a red square?")
     tab.wait_for(".found h2", "Found 6 events")
