@@ -59,6 +59,19 @@ def test_a_still_visit_in_an_outage_counts_as_confirmed_and_a_short_one_does_not
     assert len(world.alerts("cleared")) == 1
 
 
+@pytest.mark.parametrize(("second", "visits"), [(0.9, [(4, 9)]), (0.1, [])])
+def test_a_confirmation_that_comes_late_keeps_the_true_time_and_can_still_refute(
+    tmp_path, second, visits
+):
+    view = red_during((3, 8 if visits else 99))
+    world = World(tmp_path, settings_for([{"debounce": 2}])).play(2, view)
+    world.score = lambda check, _: min(
+        red_share(check.view.frame), second if check.view.frame.offset_s > 4 else 1
+    )
+    world.check_s = 3
+    assert world.play(20, view).visits() == visits
+
+
 def test_visits_are_not_lost_to_a_server_that_answers_with_errors(tmp_path):
     view = red_during((3, 5), (7, 9))
     world = World(tmp_path, settings_for()).play(2, view)

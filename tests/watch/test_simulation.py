@@ -33,6 +33,7 @@ from tests.watch.world import MONDAY_NOON, World, settings_for
 SECONDS = 4000
 COOLDOWN_S = 15
 RULES = [{"name": "each"}, {"name": "calm", "cooldown": COOLDOWN_S}]
+SLOW_RULES = [{"name": "lasting", "for": 4}, {"name": "twice", "debounce": 2}]
 SERVER_FAULTS = ("away", "failing", "garbage", "hanging")
 FAULTS = (*SERVER_FAULTS, "slow", "lost", "pause", "stop", "kill", "power", "disk")
 JPEG_END = bytes(1000) + b"\xff\xd9"
@@ -89,7 +90,7 @@ class SharpCamera:
                 is_arrival = scene[0] and not before[0]
                 selections.append(Selection(rule, frames, "change", is_arrival, offset_s - 0.5))
             elif offset_s >= self.again_s.get(rule, math.inf):
-                selections.append(Selection(rule, frames, "confirm"))
+                selections.append(Selection(rule, frames, "confirm", 0, offset_s - 1))
             elif offset_s >= at_s + 60:
                 selections.append(Selection(rule, frames, "heartbeat", 0, offset_s - 1))
             else:
@@ -102,12 +103,12 @@ class SharpCamera:
 class Site(World):
     step_s = 0.5
 
-    def __init__(self, folder, seed, backlog):
+    def __init__(self, folder, seed, backlog, rules):
         self.chance = random.Random(seed)
         self.truth = {name: Visits(self.chance) for name in "abc"}
         self.until, self.unwatched, self.happened = {}, [], Counter()
         self._run_events = 0
-        super().__init__(folder, settings_for(RULES, "abc", backlog=backlog), sentence_s=13.8)
+        super().__init__(folder, settings_for(rules, "abc", backlog=backlog), sentence_s=13.8)
 
     def new_feed(self, watch):
         return SharpCamera(self, watch)
@@ -188,7 +189,7 @@ class Site(World):
         ]
 
 
-def judge(site, source, rule):
+def judge(site, source, rule, raised_after_s=0, cleared_after_s=0):
     """What became of each visit."""
     alerts = [
         (site.seconds(began), ended and site.seconds(ended))
@@ -201,13 +202,21 @@ def judge(site, source, rule):
         own = [each for each in alerts if began - 0.1 <= each[0] <= ended]
         claimed += len(own)
         visit = f"{source} {rule} {began}-{ended}: {own}"
-        if any(start - 1 <= ended and began <= end + 1 for start, end in unseen):
+        margin_s = 1 + cleared_after_s
+        if any(a - margin_s <= ended and began <= b + margin_s for a, b in unseen):
             yield "unseen"
+        elif ended - began <= raised_after_s:
+            assert not own, visit
+            yield "too short"
         elif own:
             ((raised, cleared),) = own
-            assert abs(cleared - ended) <= 0.5, visit
+            # After a kill, nothing shows that a no which still waited went on to last.
+            is_cut = cleared_after_s and any(ended < b <= cleared for _, b in site.unwatched)
+            assert is_cut or abs(cleared - ended - cleared_after_s) <= 0.5, visit
             is_cooling = any(0 < began - other <= COOLDOWN_S for other, _ in alerts)
-            assert abs(raised - began) <= 0.5 or (rule == "calm" and is_cooling), visit
+            assert abs(raised - began - raised_after_s) <= 0.5 or (rule == "calm" and is_cooling), (
+                visit
+            )
             yield "alert"
         else:
             assert any(abs(a - began) <= 0.5 and abs(b - ended) <= 0.5 for a, b in held), visit
@@ -216,22 +225,38 @@ def judge(site, source, rule):
     assert claimed == len(alerts), "an alert with no visitor"
 
 
+@pytest.fixture
+def lived(tmp_path, monkeypatch):
+    def live(seed, backlog, rules):
+        site, opened = Site(tmp_path, seed, backlog, rules), store.Store._open
+
+        def open_or_fail(self):
+            if site.has("disk"):
+                raise OSError(errno.ENOSPC, "No space left on device")
+            database = opened(self)
+            database.execute("PRAGMA synchronous = OFF")
+            return database
+
+        monkeypatch.setattr(store.Store, "_open", open_or_fail)
+        monkeypatch.setattr(store.os, "fsync", lambda _: None)
+        return site.live()
+
+    return live
+
+
 @pytest.mark.parametrize(("seed", "backlog"), [(1, "256M"), (2, "256M"), (3, "12K")])
-def test_each_visit_is_one_true_alert_or_is_accounted_for(tmp_path, monkeypatch, seed, backlog):
-    site, opened = Site(tmp_path, seed, backlog), store.Store._open
-
-    def open_or_fail(self):
-        if site.has("disk"):
-            raise OSError(errno.ENOSPC, "No space left on device")
-        database = opened(self)
-        database.execute("PRAGMA synchronous = OFF")
-        return database
-
-    monkeypatch.setattr(store.Store, "_open", open_or_fail)
-    monkeypatch.setattr(store.os, "fsync", lambda _: None)
-    site.live()
+def test_each_visit_is_one_true_alert_or_is_accounted_for(lived, seed, backlog):
+    site = lived(seed, backlog, RULES)
     fates = Counter(f for name in "abc" for rule in RULES for f in judge(site, name, rule["name"]))
     assert set(site.happened) == set(FAULTS)
     assert fates["alert"] > 400 and fates["held back"] > 20, fates
     assert site.of(AlertRetimed) and any(line.late for line in site.alerts())
     assert not site.files()
+
+
+def test_for_and_debounce_give_their_true_times_through_the_same_faults(lived):
+    site, fates = lived(5, "256M", SLOW_RULES), Counter()
+    for name in "abc":
+        fates.update(judge(site, name, "lasting", raised_after_s=4))
+        fates.update(judge(site, name, "twice", raised_after_s=1, cleared_after_s=1))
+    assert fates["alert"] > 400 and fates["too short"] > 100, fates

@@ -115,6 +115,8 @@ class Timeline:
         self._previous: Entry | None = None
         self._lead: list[Entry] = []
         """The first entries of the trouble that is under way, until it has an alert."""
+        self._noes: list[Entry] = []
+        """Those that have not cleared the open alert yet, because of `debounce`."""
         self._evidence: HeldFrames | None = None
         self._unreported: Transition | None = None
         """A visit's start, held back until it is known whether a fresh check saw the visit."""
@@ -208,7 +210,7 @@ class Timeline:
         waits = any(each.judgement is None and each.is_new_scene for each in self.entries)
         if not (waits or self._unreported or self._held):
             return []
-        return [*([self._reported] if self._reported else self._lead), *self.entries]
+        return [*([self._reported] if self._reported else self._lead), *self._noes, *self.entries]
 
     def remembered(self) -> set[Entry]:
         others = (
@@ -216,7 +218,7 @@ class Timeline:
             self._reported,
             self._unreported.entry if self._unreported else None,
         )
-        return {*self.entries, *self._lead, *filter(None, others)}
+        return {*self.entries, *self._lead, *self._noes, *filter(None, others)}
 
     def shift_times(self, step: timedelta) -> None:
         for entry in self.remembered():
@@ -241,7 +243,7 @@ class Timeline:
             entry = self.entries.popleft()
             if self.rule.alert is None:
                 continue
-            found += self._repeat_previous(entry.unchanged_s)
+            found += self._repeat_previous(entry)
             if (visit := self._unreported) and entry.frames:
                 last_s = visit.around[-1].frame.offset_s if visit.around else visit.offset_s
                 if last_s < visit.offset_s + _CLIP_S:
@@ -283,11 +285,17 @@ class Timeline:
         before = self.entries[index - 1].judgement if index else None
         return before is not None and before.verdict == self.rule.when
 
-    def _repeat_previous(self, until_s: float) -> list[Finding]:
-        """An unchanged scene stands in for the confirmations that there was no time to ask for."""
+    def _repeat_previous(self, following: Entry) -> list[Finding]:
+        """An unchanged scene stands in for the confirmations that there was no time to ask for.
+
+        It does not overrule one that was asked for, and came out the other way.
+        """
         if (entry := self._previous) is None:
             return []
-        found, at_s = [], entry.offset_s
+        verdicts = {each.judgement.verdict for each in (entry, following) if each.judgement}
+        if following.trigger == "confirm" and verdicts == {"yes", "no"}:
+            return []
+        found, at_s, until_s = [], entry.offset_s, following.unchanged_s
         while (due_s := next_check_s(self._in_order, at_s, self.rule)) and at_s < due_s <= until_s:
             at_s = due_s
             found += self._step(entry, at_s)
@@ -304,6 +312,8 @@ class Timeline:
             if self.current.raised_s < at_s:
                 self.current = replace(self.current, raised_s=-math.inf)
         self._in_order = state
+        is_ending = state.is_open and state.latest == "no"
+        self._noes = [*dict.fromkeys([*self._noes, entry])] if is_ending else []
         if entry.raised and entry is not self._reported:
             return self._meet_alert(entry)
         if state.latest == "yes" and not self._reported:

@@ -138,10 +138,10 @@ class ChangePicker(Generic[Held]):
             return self.finish() if whole and now_s - self._selected_s >= _GAP_S else None
         while self._after_change and now_s >= self._after_change[0]:
             self._confirm_s = self._after_change.pop(0)
+        same_s = -math.inf if self._window_s else self._previous_s - _GAP_S
         if now_s >= self._confirm_s:
-            return self._take(SelectedFrame(frame, self._previous_s, "confirm"), cells)
+            return self._take(SelectedFrame(frame, self._previous_s, "confirm", 0, same_s), cells)
         if now_s - self._selected_s >= self._heartbeat_s:
-            same_s = -math.inf if self._window_s else self._previous_s - _GAP_S
             return self._take(SelectedFrame(frame, self._previous_s, "heartbeat", 0, same_s), cells)
         return None
 
