@@ -82,6 +82,23 @@ def test_it_knows_what_it_covers_and_the_scores_of_its_frames(reader):
     assert found(reader)[0] == [("raised", 3), ("cleared", 5), ("raised", 20), ("cleared", 25)]
 
 
+def test_a_frame_that_waits_to_be_kept_does_not_lose_its_score(reader, monkeypatch):
+    monkeypatch.setattr(writer.Journal, "_share_left", lambda *_: 0.4)
+
+    def view(now):
+        """On the left, steady motion comes to rest. On the right, someone then arrives."""
+        pixels = red_during()(now)
+        pixels[100:, 20:120] = 40 + 90 * (int(min(now, 16)) % 3)
+        pixels[100:, 140:240] = 220 if now > 17 else 40
+        return pixels
+
+    cameras = [{"name": "a", "region": [0, 0, 0.5, 1]}, {"name": "b", "region": [0.5, 0, 1, 1]}]
+    world = World(reader.folder.parent, settings_for([{}], cameras, journal=KEEP))
+    world.play(25, view).stop()
+    *_, at_rest = reader.frames("a")
+    assert 15 < world.seconds(at_rest.time) < 18 and at_rest.scores == {"r0": 0.1}
+
+
 def test_max_size_cuts_keep_short_and_says_so(reader):
     world = keeping(reader, max_size="10K").play(40, once_a_second(restless)).stop()
     assert (

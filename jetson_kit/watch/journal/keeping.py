@@ -202,7 +202,11 @@ class Keeper:
         return [(update, [camera.until, camera.last])]
 
     def _take_scores(self) -> list[Statement]:
-        scores, self._scores = self._scores, []
+        """That of a scene which may yet be kept waits with it."""
+        news = (each for camera in self._cameras.values() for each in camera.news)
+        undecided = {each.frames.id for each in news if isinstance(each, Scene)}
+        scores = [each for each in self._scores if each.frames_id not in undecided]
+        self._scores = [each for each in self._scores if each.frames_id in undecided]
         insert = (
             "INSERT OR REPLACE INTO scores SELECT id, ?, ? FROM frames "
             "WHERE id = ? AND expires IS NOT NULL"
