@@ -222,6 +222,22 @@ def test_a_second_watch_leaves_the_alerts_of_a_running_one_alone(history):
         assert history.alert(raised.id).open
 
 
+@pytest.mark.parametrize("unattended", [True, False])
+def test_the_alert_of_a_camera_removed_during_a_stop_does_not_stay_open(history, unattended):
+    before = Run(NOW - HOUR, ["gate", "shed"])
+    kept, removed = before.arrive(), before.arrive(source="shed")
+    before.stop()
+    after = Run(NOW, ["gate"], unattended=unattended).until(NOW + 60)
+    assert history.alert(removed.id).open
+    after.until(NOW + HOUR)
+    assert history.alert(kept.id).open
+    # A trial does not speak for the cameras that it leaves out.
+    assert (history.alert(removed.id).open, history.alert(removed.id).cleared) == (
+        not unattended,
+        None,
+    )
+
+
 def test_one_name_runs_a_rule_on_a_camera_once_and_a_trial_gets_its_own(home):
     def claim(camera, *, trial=False):
         rule = {"name": "door", "alert": "Is it open?"}

@@ -1,6 +1,7 @@
 """From the rule engine's events to the history's rows and files."""
 
 import json
+import math
 import os
 import time
 from collections.abc import Callable
@@ -38,6 +39,9 @@ from jetson_kit.watch.settings import WatchSettings
 from jetson_kit.watch.state import WatchSnapshot
 
 Later = Callable[[Callable[[], None]], None]
+
+# After a boot, another service of this name gets this long to take its own alerts back.
+_OTHERS_START_S = 600.0
 
 
 class HistoryRecorder:
@@ -89,6 +93,8 @@ class HistoryRecorder:
         ]
         """Those that began in a run that was killed, so that no receiver has heard their end."""
         self._unclaimed = self.open_alerts
+        self._clock = clock
+        self._others_started_at = clock() + _OTHERS_START_S if unattended else math.inf
 
     @property
     def error(self) -> str | None:
@@ -148,6 +154,7 @@ class HistoryRecorder:
             case ClockStepped():
                 self._activity.start_afresh()
                 writer.correct_times(event.step_s)
+                self._others_started_at += event.step_s
             case RulesApplied():
                 self._apply_settings(event.settings)
                 self._apply_rules(event)
@@ -161,6 +168,9 @@ class HistoryRecorder:
     def heartbeat(self) -> None:
         self._activity.write()
         self._writer.heartbeat()
+        if self._clock() >= self._others_started_at and not self._unclaimed:
+            self._others_started_at = math.inf
+            self._writer.end_unfollowed_alerts()
 
     def flush(self) -> None:
         self._writer.flush()

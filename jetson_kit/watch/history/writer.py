@@ -142,10 +142,14 @@ class HistoryWriter:
         if not self.error:
             return [row for row in alerts if not row["in_file"]], cut
         # What cannot be written cannot be cleared, and would hold back a visitor at every start.
+        self.end_unfollowed_alerts()
+        return [], cut
+
+    def end_unfollowed_alerts(self) -> None:
+        """Those that no running watch follows, so that no clear will come."""
         alive = {"runs": " ".join([self.run_id, *running_runs(self._path.parent)])}
         of_the_dead = "is_open AND NOT instr(:runs, coalesce(last_run, '-'))"
         self._queue(("", new_id()), f"UPDATE alerts SET is_open = 0 WHERE {of_the_dead}", alive)
-        return [], cut
 
     def flush(self, *, may_replace: bool = True) -> None:
         if not self._unsaved:
