@@ -62,7 +62,12 @@ _JETSON_ENV = {"VLLM_USE_FLASHINFER_SAMPLER": "0"}
 _EAGER_ENV = {"TORCHDYNAMO_DISABLE": "1"}
 # Left to choose, vLLM may check a request with another backend than its core runs, which then
 # dies. xgrammar can also take minutes over a large schema.
-_ONE_GRAMMAR_BACKEND = {"backend": "guidance", "disable_additional_properties": True}
+_ONE_GRAMMAR_BACKEND = {
+    "backend": "guidance",
+    "disable_additional_properties": True,
+    # Or a model can spend all its tokens on the space between two keys.
+    "disable_any_whitespace": True,
+}
 _NGC_IMAGE = re.compile(r"/nvidia/vllm[:@]")
 _NGC_ENTRYPOINT = "/opt/nvidia/nvidia_entrypoint.sh"
 

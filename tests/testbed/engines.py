@@ -32,7 +32,8 @@ NANO_FLAGS = [
     *("--enforce-eager", "--enable-chunked-prefill", "--mm-processor-cache-gb", "0"),
     *("--limit-mm-per-prompt", '{"image":1,"video":1}'),
     *("--media-io-kwargs", '{"video":{"num_frames":-1,"video_backend":"opencv"}}'),
-    *("--structured-outputs-config", '{"backend":"guidance","disable_additional_properties":true}'),
+    "--structured-outputs-config",
+    '{"backend":"guidance","disable_additional_properties":true,"disable_any_whitespace":true}',
     *("--enable-auto-tool-choice", "--tool-call-parser", "hermes"),
 ]
 NANO_OVERLAYS = {
