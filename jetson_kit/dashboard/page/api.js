@@ -26,11 +26,12 @@ export const address = (route, query = {}) => `api/${route}?${queryText(query)}`
 
 /** @param {string} url @param {RequestInit} [options] */
 export async function call(url, options = {}) {
+  const sentAt = performance.now();
   const response = await fetch(url, { signal: AbortSignal.timeout(45000), ...options }).catch(() => {
     throw new Error(LOST);
   });
   if (response.status === 401) {
-    askForPassword();
+    askForPassword(sentAt);
     throw new Error("Sign in, and then try again.");
   }
   noteSignedIn();

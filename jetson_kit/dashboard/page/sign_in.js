@@ -3,12 +3,14 @@ import { el, openDialog, setText } from "./dom.js";
 
 /** @type {HTMLDialogElement | undefined} */
 let dialog;
+let signedInAt = -Infinity;
 
-/** A call that was sent before the password can be refused after it, and open the dialog again. */
+/** Another tab may have signed in. */
 export const noteSignedIn = () => dialog?.close();
 
-export function askForPassword() {
-  if (dialog?.open) return;
+/** A call that was sent before the password can be refused after it. @param {number} sentAt */
+export function askForPassword(sentAt) {
+  if (dialog?.open || sentAt <= signedInAt) return;
   const password = el("input", { type: "password", autocomplete: "current-password", required: true, autofocus: true });
   const problem = el("p", { className: "problem", role: "alert" });
   const form = el("form", "stack", el("label", "field", el("span", {}, "Password"), password), problem,
@@ -17,7 +19,10 @@ export function askForPassword() {
     event.preventDefault();
     const body = new URLSearchParams({ password: password.value });
     const reply = await fetch("login", { method: "POST", body }).catch(() => null);
-    if (reply?.ok) return dialog?.close();
+    if (reply?.ok) {
+      signedInAt = performance.now();
+      return dialog?.close();
+    }
     const wait = reply?.headers.get("Retry-After");
     setText(problem, !reply ? "The dashboard does not answer."
       : wait ? `Too many wrong passwords. Try again in ${wait} seconds.` : "That password is wrong.");
