@@ -29,8 +29,8 @@ _LINE_EVERY_S = 10.0
 _BEHIND_A_WATCH = 10
 
 
-def _option(flag: str, metavar: str, text: str) -> Any:
-    return typer.Option(flag, metavar=metavar, help=text, show_default=False)
+def _option(flag: str, metavar: str, text: str, panel: str | None = None) -> Any:
+    return typer.Option(flag, metavar=metavar, help=text, show_default=False, rich_help_panel=panel)
 
 
 @app.command(epilog=_EXAMPLES)
@@ -87,10 +87,13 @@ def find(
     ] = None,
     url: Annotated[
         str | None,
-        _option("--url", "URL", "The server's address. Default: the one on this machine."),
+        _option(
+            "--url", "URL", "The server's address. Default: the one on this machine.", "Server"
+        ),
     ] = None,
     model: Annotated[
-        str | None, _option("--model", "NAME", "The model to ask, if the server has several.")
+        str | None,
+        _option("--model", "NAME", "The model to ask, if the server has several.", "Server"),
     ] = None,
     as_json: JsonFlag = False,
 ) -> None:

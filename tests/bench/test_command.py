@@ -76,7 +76,7 @@ def test_report_compares_the_stored_runs(server, tmp_path):
         (["--concurrency", "4", "--requests", "2"], UsageError, "from 4 to 1000"),
         (["--picture-size", "720p"], UsageError, "1280x720"),
         (["--picture-size", "9000x9000"], UsageError, "to 4096"),
-        (["--timeout", "nan"], UsageError, "--timeout"),
+        (["--timeout", "0"], UsageError, "--timeout"),
         ([], ServerError, "No server is running"),
         (["report"], InputError, "no run"),
         (["report", "missing"], InputError, "no run.json"),

@@ -34,7 +34,8 @@ def test_the_main_path(kit, model, tmp_path):
             named(page, "Close").click()
             ask_about_files(tab, model, tmp_path)
 
-            page.goto(f"{site.url}#edit-camera")
+            go_to(page, "Rules")
+            named(page, "Add a camera", "link").click()
             named(page, "Use this device's camera").click()
             expect(page.locator(".tile img[src]")).to_have_count(2)
             draw_a_rule(page, "Is there a fox?")

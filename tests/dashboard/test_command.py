@@ -197,7 +197,7 @@ def test_questions_and_what_is_refused(kit, model):
         return page.web.post("/api/upload", content=content, params=query).json()
 
     model.text = '[{"label": "<b>box</b>", "bbox_2d": [0, 500, 250, 1000]}]'
-    boxes = page.ask(upload=upload(samples.jpeg())["upload"], mode="locate")[-1]["boxes"]
+    boxes = page.ask(upload=upload(samples.jpeg((640, 360)))["upload"], mode="locate")[-1]["boxes"]
     assert boxes == [{"label": "<b>box</b>", "region": [0, 0.5, 0.25, 1]}]
     # Nothing reaches a decoder that could outgrow the dashboard's memory.
     for refused in (

@@ -205,7 +205,7 @@ def labels_of(spaces):
 def test_an_offer_is_not_withdrawn_by_one_more_label(spaces, model, tmp_path):
     labels, rule = labels_of(spaces), Rule(name="space", alert=EMPTY)
     with ModelUnderTest(Home.under(tmp_path), model.url) as tested:
-        lessons = [teach(labels[:count], rule, tested) for count in range(6, 21, 2)]
+        lessons = [teach(labels[:count], rule, tested) for count in range(4, 21, 2)]
     found = [bool(each.offer and each.offer.kind == "questions") for each in lessons]
     assert found == sorted(found) and not found[0] and found[-1]
     offer = json.loads(json.dumps(lessons[-1].document()))["offer"]

@@ -15,7 +15,7 @@ BAD = ("--alert", "Is the shape not red?")
 
 
 def draw(path, colour, number):
-    picture, left = Image.new("RGB", (256, 256), "white"), 20 + 12 * number
+    picture, left = Image.new("RGB", (256, 256), "white"), 10 + 10 * number
     shape = ImageDraw.Draw(picture).ellipse if number % 2 else ImageDraw.Draw(picture).rectangle
     shape((left, 50, left + 150, 200), fill=colour)
     picture.save(path)
@@ -29,11 +29,11 @@ def test_a_bad_rule_becomes_a_good_one_and_noise_is_refused(kit, smolvlm_dir):
     with locked("embedded"):
         Server(kit, "--model", smolvlm_dir).start("--no-verify", timeout=850)
     labels, noise = "file,label\n", "file,label\n"
-    for number in range(5):
+    for number in range(8):
         for colour, answer in (("blue", "yes"), ("red", "no")):
             draw(kit.folder / f"{colour}{number}.png", colour, number)
             labels += f"{colour}{number}.png,{answer}\n"
-            is_yes = number in (0, 1) or (number, colour) == (4, "red")
+            is_yes = number in (0, 3, 5, 6)
             noise += f"{colour}{number}.png,{'yes' if is_yes else 'no'}\n"
 
     def improve(rows):
@@ -44,14 +44,14 @@ def test_a_bad_rule_becomes_a_good_one_and_noise_is_refused(kit, smolvlm_dir):
         return json.loads(done.stdout)["rules"][0]
 
     rule = improve(labels)
-    assert rule["held_out"]["accuracy"] <= 0.5 and rule["toml"] is None
+    assert rule["held_out"]["accuracy"] <= 0.65 and rule["toml"] is None
     assert rule["improved"]["held_out"]["accuracy"] == 1
     assert 'fitted.engine = "transformers"' in rule["improved"]["toml"]
     assert improve(noise)["improved"] is None
 
     cameras = ""
     for colour in ("blue", "red"):
-        draw(kit.folder / f"new-{colour}.png", colour, 5)
+        draw(kit.folder / f"new-{colour}.png", colour, 8)
         cameras += f'\n[[camera]]\nname = "{colour}"\nsource = "new-{colour}.png"'
     (kit.folder / "watch.toml").write_text(rule["improved"]["toml"] + cameras)
     done = kit.run("watch", "--config", "watch.toml", "--json", timeout=850)

@@ -148,7 +148,8 @@ def _watch(kit, standin, url):
 def serving(kit):
     """A server's life. The kit has Docker, a board, the model and the site's settings."""
     yield from command(kit, "setup", "setup", "--no-webui")
-    yield from command(kit, "a missing model", "serve", "--offline", "--model", "our-model")
+    missing = "serve", "--offline", "--model", "our-model"
+    yield from command(kit, "a missing model", *missing, "--port", free_port())
     yield from command(kit, "NGC without a key", "setup", "--model", "acme/team/small:1")
     serve = ["serve", "--detach", "--offline", "--port", free_port()]
     yield from command(kit, "serve", *serve)

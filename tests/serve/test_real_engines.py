@@ -80,9 +80,9 @@ def test_up_on_a_bare_pc_installs_and_serves_the_stand_in(kit):
     assert "Is there a house? Yes, with a score of" in done.stdout
     assert "Is there a person? No, with a score of" in done.stdout
     # Another picture, after one whose features the engine has kept.
-    Image.new("RGB", (640, 480), "gray").save(kit.folder / "wall.png")
+    Image.new("RGB", (640, 480), "blue").save(kit.folder / "wall.png")
     with Client(status["url"]) as client:
-        assert client.score("Is there a house?", kit.folder / "wall.png").value < 0.5
+        assert "blue" in client.ask("Which colour is this?", kit.folder / "wall.png").answer.lower()
     workload = ["--workload", "text", "--requests", "2", "--out", kit.folder / "bench"]
     assert kit.run("bench", *workload, timeout=300).returncode == 0
     kit.json("stop")

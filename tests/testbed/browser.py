@@ -161,9 +161,9 @@ def playwright_for_firefox():
 
     def build(folder):
         uv = [program("uv"), "--no-config", "pip", "install", "--python", sys.executable]
-        run_checked(*uv, "--no-deps", "--target", folder, wanted)
+        run_checked(*uv, "--target", folder, wanted)
 
-    return cached("playwright", build, wanted)
+    return cached("playwright-for-firefox", build, wanted)
 
 
 @contextmanager
