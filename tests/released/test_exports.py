@@ -12,6 +12,7 @@ from tests.released import observe
 from tests.released.exports import compose_calls, kubernetes_calls, unit_command
 from tests.released.snapshot import restore
 from tests.testbed import fake_checkpoint, free_port, wait_until
+from tests.testbed.support import locked
 
 KEY = "open-sesame"
 
@@ -73,7 +74,8 @@ def test_the_gateway_passes_its_probe(kit, standin, release, name, read):
 
 def test_the_webui_unit_is_understood(kit, release):
     restore(kit, release, "exports")
-    done = kit.run(*unit_command(kit, "jetson-cosmos-webui.service"))
+    with locked("port-8090"):
+        done = kit.run(*unit_command(kit, "jetson-cosmos-webui.service"))
     # It finds no server. A wrong flag would exit with 2.
     assert done.returncode == 9, done.stderr
 

@@ -98,8 +98,8 @@ async function poll() {
     const woken = new Promise((resolve) => (wake = () => resolve(null)));
     const fresh = await readState().catch(() => null);
     try {
-      if (fresh && view) view.update(fresh);
-      else openView();
+      if (!view) openView();
+      else if (fresh) view.update(fresh);
     } catch (error) {
       // A view that fails must not end the header's account of the board.
       reportError(error);
