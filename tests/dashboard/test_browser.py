@@ -1,5 +1,6 @@
 """Real browsers: a phone with touch, a desktop with a keyboard alone, and Firefox."""
 
+import io
 import os
 import re
 import subprocess
@@ -9,6 +10,7 @@ from datetime import datetime, timedelta, timezone
 from pathlib import Path
 
 import pytest
+from PIL import Image
 from playwright.sync_api import expect
 
 from jetson_kit.host.home import Home
@@ -327,6 +329,11 @@ def test_any_period_by_keyboard_and_a_form_through_a_restart(kit, model):
         assert tab.errors == []
 
 
+def shows_red(site, picture_id):
+    jpeg = site.web.get("/api/kept", params={"id": picture_id, "edge": 640}).content
+    return Image.open(io.BytesIO(jpeg)).getextrema()[0][1] > 190
+
+
 def search_and_teach(site, tab, showing):
     """The rule's threshold is too high for the model's 0.8, so it misses every visit."""
     page = tab.page
@@ -368,7 +375,8 @@ def search_and_teach(site, tab, showing):
     tab_to(page, cards.first)
     # In the page's own order, since the same journal gives the same grid.
     offered = site.post("sorting", rule="red")["pictures"]
-    should_alert = [each["why"] == "Doubtful" for each in offered]
+    should_alert = [shows_red(site, each["id"]) for each in offered]
+    assert "Doubtful" in {each["why"] for each in offered}
     page.keyboard.type("".join("y" if each else "n" for each in should_alert[:-1]))
     cards.last.get_by_role(
         "button", name="Alert" if should_alert[-1] else "No alert", exact=True

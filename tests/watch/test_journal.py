@@ -99,6 +99,14 @@ def test_a_frame_that_waits_to_be_kept_does_not_lose_its_score(reader, monkeypat
     assert 15 < world.seconds(at_rest.time) < 18 and at_rest.scores == {"r0": 0.1}
 
 
+def test_a_journal_turned_on_in_steady_motion_keeps_the_frames_that_get_scores(reader):
+    world = World(reader.folder.parent, settings_for()).play(5.4, restless)
+    world.apply(settings_for(journal=KEEP))
+    world.play(20, restless).stop()
+    frames = list(reader.frames("a"))
+    assert 10 <= len(frames) <= 16 and all(each.scores for each in frames[3:-1])
+
+
 def test_max_size_cuts_keep_short_and_says_so(reader):
     world = keeping(reader, max_size="10K").play(40, once_a_second(restless)).stop()
     assert (

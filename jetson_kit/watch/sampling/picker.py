@@ -49,6 +49,9 @@ class IntervalPicker(Generic[Held]):
     def finish(self) -> None:
         """No frame is held back."""
 
+    def keep_step(self) -> None:
+        """Intervals begin together."""
+
     def is_due(self, offset_s: float) -> bool:
         return offset_s + _ROUNDING_S >= self._due_s
 
@@ -130,12 +133,17 @@ class ChangePicker(Generic[Held]):
         """The change that was under way when the frames ended."""
         return self._take(self._change.best, self._change.best_cells) if self._change else None
 
+    def keep_step(self) -> SelectedFrame[Held] | None:
+        """Another picker has just selected. Begin a pause with it, so that both choose alike."""
+        self._paused_s: float = self._previous_s
+        return self.finish()
+
     def _due(
         self, frame: Held, now_s: float, cells: Cells, still: bool
     ) -> SelectedFrame[Held] | None:
         if self._change:
             whole = still or now_s - self._change.began_s >= _GATHER_S
-            return self.finish() if whole and now_s - self._selected_s >= _GAP_S else None
+            return self.finish() if whole and now_s - self._paused_s >= _GAP_S else None
         while self._after_change and now_s >= self._after_change[0]:
             self._confirm_s = self._after_change.pop(0)
         same_s = -math.inf if self._window_s else self._previous_s - _GAP_S
@@ -169,5 +177,6 @@ class ChangePicker(Generic[Held]):
     def _take(self, selected: SelectedFrame[Held], cells: Cells) -> SelectedFrame[Held]:
         self._looked_at, self._relit = cells, cells.astype(np.float32)
         self._selected_s: float = self._previous_s
+        self._paused_s = self._previous_s
         self._change, self._confirm_s, self.unchanged_s = None, math.inf, selected.offset_s
         return selected

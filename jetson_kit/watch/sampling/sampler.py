@@ -107,6 +107,9 @@ class _Selector:
     def finish(self) -> Selection | None:
         return self._selection(self.picker.finish())
 
+    def keep_step(self) -> Selection | None:
+        return self._selection(self.picker.keep_step())
+
     def _selection(self, picked: SelectedFrame[_Shot] | None) -> Selection | None:
         if picked is None:
             return None
@@ -231,6 +234,7 @@ class Sampler:
         fine = self._fine_shrinker.cells(video) if any(each.zooms for each in selectors) else cells
         seen = (each.see(held[each.window], fine if each.zooms else cells) for each in selectors)
         selections = [each for each in seen if each]
+        selections += _keep_journal_in_step(selectors, selections)
         if self.watch.compresses:
             candidates = (shot[0] for each in selectors if (shot := each.picker.candidate))
             for frames in {*candidates, *(each.frames for each in selections)}:
@@ -245,6 +249,17 @@ class Sampler:
                 return True
         self._distinct = offset_s, cells
         return False
+
+
+def _keep_journal_in_step(
+    selectors: list[_Selector], selections: list[Selection]
+) -> list[Selection]:
+    """In steady motion it would pick the frames between a rule's, and those have no scores."""
+    rules = (each for each in selectors if each.rule and each.rule.alert and not each.window)
+    journal, leader = next((s for s in selectors if s.key == JOURNAL), None), next(rules, None)
+    if not (journal and leader and any(each.rule == leader.key for each in selections)):
+        return []
+    return [found] if (found := journal.keep_step()) else []
 
 
 def _sight(key: int, watch: Watch) -> tuple[set[Region], bool]:
