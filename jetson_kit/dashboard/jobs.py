@@ -1,5 +1,6 @@
 """Long work that the page starts and follows. It goes on when the page is closed."""
 
+import gc
 import secrets
 import threading
 from collections.abc import Callable
@@ -86,3 +87,6 @@ class Jobs:
             except Exception as error:
                 job.failure = {"error": f"It ended unexpectedly: {type(error).__name__}."}
                 raise
+            finally:
+                # A finished search's frames lie in cycles, and the next job needs their room.
+                gc.collect()

@@ -10,7 +10,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from av import VideoFrame
+from av import CodecContext, FFmpegError, Packet, VideoFrame
 from PIL import Image
 
 from jetson_kit.errors import InputError
@@ -72,7 +72,15 @@ class Frame:
     def video(self) -> VideoFrame:
         if isinstance(self.pixels, VideoFrame):
             return self.pixels
-        return frame_of(self.picture())
+        if isinstance(self.pixels, Image.Image):
+            return frame_of(self.pixels)
+        # FFmpeg keeps a JPEG's own planes, in a fifth of the memory that the way through RGB takes.
+        decoder: Any = CodecContext.create("mjpeg", "r")
+        try:
+            frame: VideoFrame = decoder.decode(Packet(self.jpeg()))[0]
+        except (FFmpegError, IndexError) as error:
+            raise InputError("A stored frame is damaged.") from error
+        return frame
 
     def jpeg(self, longest_edge: int | None = None, quality: int = 90) -> bytes:
         if isinstance(self.pixels, bytes) and longest_edge is None:
