@@ -28,7 +28,7 @@ SUB_STREAM: Size = (1280, 720)
 """Assumed for a camera that has not been opened yet."""
 
 # The measured peaks, with an alert's clip being encoded.
-_WITH_ONE_SUB_STREAM = {"watch": 132 * MIB, "dashboard": 145 * MIB, "ros": 210 * MIB}
+_WITH_ONE_SUB_STREAM = {"watch": 132 * MIB, "dashboard": 155 * MIB, "ros": 210 * MIB}
 # Frames are converted one at a time, so only the largest camera pays for the working copies.
 _LARGEST_BYTES_PER_PIXEL = 27
 _FURTHER_BYTES_PER_PIXEL = 11

@@ -48,7 +48,7 @@ def planned(**choices):
 
 def test_with_no_service_the_dashboard_has_a_row_that_is_not_counted(root):
     plan = planned()
-    assert (plan["memory"]["dashboard_mib"], plan["memory"]["watch_mib"]) == (145, 0)
+    assert (plan["memory"]["dashboard_mib"], plan["memory"]["watch_mib"]) == (155, 0)
     assert (plan["fits"], plan["dashboard"]["fits"]) == (True, True)
 
 
