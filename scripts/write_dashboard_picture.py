@@ -58,15 +58,14 @@ def main() -> None:
         write_rules(kit, CAMERAS, RULES)
         site = Page(kit, "--url", options.url)
 
-        def are_explained() -> bool:
-            reasons = [alert["reason"] for alert in site.alerts()]
-            return len(reasons) >= 2 and not any("score" in reason for reason in reasons)
+        def are_answered() -> bool:
+            return all(site.rule(camera)["score"] is not None for camera in range(len(CAMERAS)))
 
         with site.filming() as showing:
             for name, (clip, offset_s) in CAMERAS.items():
                 showing[name] = pixels_at(options.clips / clip, offset_s)
-            wait_until(are_explained, 600, "two alerts with the model's sentences")
-            with webcam_tab(site.url, "white", viewport={"width": 1200, "height": 700}) as tab:
+            wait_until(are_answered, 600, "an answer for each camera")
+            with webcam_tab(site.url, "white", viewport={"width": 1480, "height": 560}) as tab:
                 tab.page.locator(".tile img[src]").nth(len(CAMERAS) - 1).wait_for()
                 tab.page.wait_for_timeout(2000)
                 tab.page.screenshot(path=PICTURE)
