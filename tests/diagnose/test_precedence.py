@@ -285,3 +285,20 @@ def test_a_healthy_log_of_the_cpu_profile_says_so():
         found = diagnose(healthy)
         assert (found.kind, "healthy" in found.summary) == ("unknown", True)
     assert "healthy" not in diagnose([*log[:-1], ODD]).summary
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["torch._inductor.exc.InductorError: InvalidCxxCompiler: No working C++ compiler found"],
+        ["torch._inductor.exc.InductorError: RuntimeError: Failed to find C compiler."],
+        [
+            "/tmp/main.c:5:10: fatal error: Python.h: No such file or directory",
+            "torch._inductor.exc.InductorError: CalledProcessError: Command '['/usr/bin/gcc', "
+            "'/tmp/main.c']' returned non-zero exit status 1.",
+        ],
+    ],
+)
+def test_a_first_score_that_cannot_compile_is_known_after_the_engine_was_ready(lines):
+    found = diagnose([*READY, ANSWERED, *lines[:-1], *traceback(lines[-1])], exit_code=1)
+    assert (found.kind, found.switches[0]) == ("compile_failed", "eager")

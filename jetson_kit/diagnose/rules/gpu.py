@@ -248,9 +248,17 @@ RULES = (
     FailureRule(
         "compile_failed",
         "torch.compile or the capture of CUDA graphs failed.",
-        "Set the engine flag --enforce-eager, which is slower but needs neither.",
-        ("operation not permitted when stream is capturing", "previous error during capture"),
+        "Set the engine flag --enforce-eager and the variable TORCHDYNAMO_DISABLE=1. That is"
+        " slower, but needs neither.",
+        (
+            "operation not permitted when stream is capturing",
+            "previous error during capture",
+            "InductorError * Failed to find C compiler",
+            "InductorError * gcc * returned non-zero",
+        ),
         symptoms=("InductorError", "BackendCompilerFailed", "torch._dynamo.exc"),
+        # The first score compiles, after the engine has called itself ready.
+        while_serving=True,
         switches=("eager", "other_image"),
     ),
     FailureRule(
