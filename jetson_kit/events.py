@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 
 
 @dataclass(frozen=True)
@@ -35,3 +36,9 @@ Emit = Callable[[Event], None]
 
 def ignore(event: Event) -> None:
     """An `Emit` for callers with nobody to tell."""
+
+
+def noting_once(emit: Emit) -> Emit:
+    """For work that would say the same of each of a thousand checks."""
+    note = lru_cache(maxsize=64)(emit)
+    return lambda event: note(event) if isinstance(event, Note) else emit(event)

@@ -25,7 +25,7 @@ from jetson_kit.client.prepared import PreparedMedia, Subject, subject_of
 from jetson_kit.client.question import Question
 from jetson_kit.client.scores import score_prompt
 from jetson_kit.client.session import AnswerStream, ChatSession, final_answer
-from jetson_kit.events import Emit, ignore
+from jetson_kit.events import Emit, ignore, noting_once
 
 __all__ = ["Answer", "Client", "Conversation", "Media", "Piece", "PreparedMedia", "Score"]
 
@@ -52,7 +52,7 @@ class Client:
     ) -> None:
         self._connection = Connection(url, api_key, timeout, headers)
         self._session = ChatSession(self._connection, model, wait, emit)
-        self._emit = emit
+        self._emit = noting_once(emit)
 
     def __enter__(self) -> "Client":
         return self

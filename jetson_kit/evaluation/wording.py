@@ -130,8 +130,9 @@ def warnings_for(result: RuleResult) -> list[str]:
         found.append("Better than chance, but it is wrong more than 1 time in 10.")
     if result.too_small:
         found.append(
-            f"The set is too small to trust: {alerting} separate examples should alert and {quiet} "
-            f"should not. Label at least {ENOUGH_EXAMPLES} of each. An event in a clip counts once."
+            f"The set is too small to trust: of its separate examples, {alerting} should alert and "
+            f"{quiet} should not. Label at least {ENOUGH_EXAMPLES} of each. "
+            "An event in a clip counts once."
         )
     if result.threshold is None:
         found.append("There are no scores, so no threshold. The answers were read from text.")

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from jetson_kit import InputError, Piece
+from jetson_kit.client.api import Client
 from jetson_kit.client.clip_fitting import window_end
 from tests.client.scripted import (
     NANO,
@@ -104,6 +105,15 @@ def test_without_video_frames_carry_their_times(client, server, tmp_path):
     assert text(server.requests[-1]).startswith("<0.0 seconds><0.2 seconds><0.5 seconds>")
     with pytest.raises(InputError, match="only file"):
         client.ask("?", path, path)
+
+
+def test_how_a_clip_is_sent_is_said_once_for_many_questions(server, tmp_path):
+    server.gateway(NANO)
+    said, path = [], clip(tmp_path / "a.mp4", [("red", 2)])
+    with Client(server.url, emit=said.append) as client:
+        for _ in range(3):
+            client.ask("?", path)
+    assert sum("not as video" in getattr(each, "text", "") for each in said) == 1
 
 
 def test_a_server_of_one_picture_gets_sheets_of_frames(client, server, tmp_path):

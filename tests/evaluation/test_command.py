@@ -64,7 +64,7 @@ def test_events_are_caught_with_their_delay(run_eval, tmp_path):
     (rule,) = run_eval(labels, *RED, "--json")["rules"]
     assert (rule["samples"], rule["positives"], rule["held_out"]["by"]) == (16, 6, "file")
     assert (rule["events"]["caught"], rule["events"]["longest_delay_s"]) == (2, pytest.approx(0.4))
-    assert rule["too_small"] and "2 separate examples should alert" in rule["warnings"][0]
+    assert rule["too_small"] and "examples, 2 should alert" in rule["warnings"][0]
     held = run_eval(labels, *RED, "--for", "2s", "--json")["rules"][0]["events"]
     assert (held["caught"], held["median_delay_s"], held["false_alerts"]) == pytest.approx(
         (2, 2.4, 0)
