@@ -10,7 +10,6 @@ appears in one of those, enlarged to 1080p. An interrupted run goes on where it 
 import argparse
 import json
 from datetime import datetime, timedelta, timezone
-from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -30,7 +29,6 @@ from jetson_kit.watch.settings.sources import WatchedSource
 PEOPLE_AT_S = (8, 25, 62, 80, 100, 128)
 STOPS_AT = ((1250, 620), (620, 760), (1050, 420), (1400, 760), (480, 480), (930, 330))
 SIZE = 1920, 1080
-PICTURE_S = 300
 START = datetime(2026, 1, 5, tzinfo=timezone.utc)
 SOURCE = WatchedSource("yard", Path("yard"), CameraSettings(source="yard", heartbeat=86400))
 RULES = [Rule(name=str(zoom), alert="Is there a person?", zoom=zoom) for zoom in (False, True)]
@@ -94,22 +92,13 @@ def visit(yard, person, height, stop, name):
     yield Still(frame_at(picture, 2, name), 2.4)
 
 
-def creeping(day, steps=10):
-    """A whole day, in which each picture fades into the next, as shadows move in real time."""
-    for number, (one, other) in enumerate(pairwise(day)):
-        first, last = Image.open(one), Image.open(other)
-        for step in range(steps):
-            picture = Image.blend(first, last, step / steps)
-            yield frame_at(picture, PICTURE_S * (number + step / steps), f"{one.name} {step}")
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("room", type=Path)
     parser.add_argument("day", type=Path)
     parser.add_argument("--url", required=True)
     parser.add_argument("--heights", type=int, nargs="*", default=[30, 60, 120])
-    parser.add_argument("--pictures", type=int, default=24, help="how many sudden changes of light")
+    parser.add_argument("--pictures", type=int, default=24, help="how many of the day to use")
     parser.add_argument("--scores", type=Path, default=Path("zoom-scores.json"))
     options = parser.parse_args()
     day, persons = sorted(options.day.glob("*.jpg")), list(people(options.room))
@@ -123,17 +112,16 @@ def main():
             )
             whole, zoomed = sum(model.alerts(frames) > 0 for frames in visits)
             print(f"{height} pixels tall, of 6: {whole} caught; with zoom, {zoomed}", flush=True)
-        step = len(day) / options.pictures
+        if not options.pictures:
+            return
+        model, step = Model(client, options.scores), len(day) / options.pictures
         chosen = [day[int(number * step)] for number in range(options.pictures)]
-        sudden = (
+        whole, zoomed = model.alerts(
             Still(frame_at(Image.open(path), 60 * number, path.name), 60 * number + 1)
             for number, path in enumerate(chosen)
         )
-        for light, frames in (("sudden", sudden), ("creeping", creeping(day))):
-            model = Model(client, options.scores)
-            whole, zoomed = model.alerts(frames)
-            print(f"False alerts in a day of {light} light: {whole}; with zoom, {zoomed}")
-            print("Pictures sent: {}; with zoom, {}".format(*model.looks.values()), flush=True)
+        print(f"False alerts in {len(chosen)} pictures of a day: {whole}; with zoom, {zoomed}")
+        print("Pictures sent: {}; with zoom, {}".format(*model.looks.values()))
 
 
 if __name__ == "__main__":
