@@ -1,6 +1,6 @@
 """Benchmarks of `watch`. Each figure stands beside its baseline from the same run.
 
-    python scripts/benchmarks/watch.py [NAME...]
+    python -m scripts.benchmarks.watch [NAME...]
 
 `selection` needs nothing, and `journal` a clip. `shared-frame` starts real vLLM in Docker.
 """
@@ -17,16 +17,13 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
-
-import watch_selection
-from watch_rigs import Command, LoopingCamera, TimedModel, textured
-
 from jetson_kit.media.recordings import recorded_frames
 from jetson_kit.watch.engine import RuleEngine
 from jetson_kit.watch.events import CheckResult
 from jetson_kit.watch.monitor.messages import Tick
 from jetson_kit.watch.settings import WatchSettings
+from scripts.benchmarks import watch_selection
+from scripts.benchmarks.watch_rigs import Command, LoopingCamera, TimedModel, textured
 from tests.testbed import Dockerd, engines, images, models, wait_until
 from tests.watch.helpers import RED, SlowModel, scene, write_clip
 from tests.watch.servers import RtspCamera
