@@ -17,6 +17,7 @@ def counter(engine, name):
     return float(re.search(rf"^vllm:{name}_total\S* (\S+)$", metrics, re.MULTILINE)[1])
 
 
+@pytest.mark.peers
 @pytest.mark.stack
 def test_a_real_model_is_measured_and_its_missing_video_is_skipped(kit, smolvlm_engine):
     small = ["--requests", 1, "--output-tokens", 12, "--prompt-words", 40]

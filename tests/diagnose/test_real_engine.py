@@ -54,6 +54,7 @@ def test_a_kernel_kill(kit, failed_run):
     assert (alone["kind"], alone["memory"]) == expected, log.decode()
 
 
+@pytest.mark.peers
 def test_an_empty_kv_cache(kit, failed_run):
     log, state = failed_run(environment={"VLLM_CPU_KVCACHE_SPACE": "0"})
     found = diagnosed(kit, log, state)

@@ -299,6 +299,7 @@ def test_leaving_stops_the_engines_work(client, bare):
     assert 0 < figure("generation_tokens_total") - before < 2000
 
 
+@pytest.mark.peers
 def test_alone_before_the_tutorials_own_flags(kit, vllm_image_tf4, tiny_qwen_dir):
     """A context of 256, a cap that is ignored, the processor's cache, and a reasoning parser."""
     flags = [

@@ -95,6 +95,7 @@ def test_the_full_suite_compares_its_own_cells():
     assert (pairs["T1R"], pairs["T1C2R"]) == (("repeat", "T1_1x8"), ("repeat", "T1C2"))
 
 
+@pytest.mark.peers
 @pytest.mark.stack
 def test_a_suite_that_is_killed_midway_resumes_to_the_same_cells(
     node, docker_host, docker_client, generators_image

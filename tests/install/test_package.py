@@ -51,7 +51,8 @@ def camera(tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    ("version", "source"), [("3.10", "git"), ("3.12", "wheel"), ("3.13", "wheel")]
+    ("version", "source"),
+    [("3.10", "git"), ("3.12", "wheel"), pytest.param("3.13", "wheel", marks=pytest.mark.peers)],
 )
 def test_it_works_once_installed(
     kit, checkout, wheel, standin, standin_engine, camera, version, source, docker_host, ngc

@@ -79,6 +79,7 @@ def test_eval_opens_its_saved_answers(site, model):
 
 
 @pytest.mark.stack
+@pytest.mark.usefixtures("released_image")
 def test_a_workaround_is_used_at_the_first_start(site, docker_host, docker_client, standin):
     docker_client.images.get(standin.image).tag(user_files.IMAGE)
     site.use_docker(docker_host).on_board("super-nano-r36")

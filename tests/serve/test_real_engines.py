@@ -113,7 +113,7 @@ def test_real_vllm_without_a_compiler_is_mended_before_it_is_ready(
         ("super-nano-r36", 276),
         pytest.param("orin-nx-16-r36", 1008, marks=pytest.mark.peers),
         pytest.param("agx-orin-64-r36", 2040, marks=pytest.mark.peers),
-        ("thor-r38", 2040),
+        pytest.param("thor-r38", 2040, marks=pytest.mark.peers),
     ],
 )
 def test_real_vllm_takes_each_profiles_flags_and_keeps_to_its_caps(
