@@ -89,6 +89,11 @@ def test_bad_input_names_its_cause(args, error, said):
     assert said in str(failure)
 
 
+def test_a_timeout_that_is_no_time_is_refused():
+    done = invoke("--timeout", "nan")
+    assert done.exit_code == 2 and "--timeout" in done.output
+
+
 def test_a_server_that_is_not_there_leaves_no_folder(own_home):
     assert "Cannot reach" in str(invoke("--url", f"127.0.0.1:{free_port()}").exception)
     assert not (own_home / "bench").exists()
